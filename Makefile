@@ -1,0 +1,29 @@
+PYTHON ?= python3
+CONFIG ?= quick
+BIN := .venv/bin
+
+.PHONY: setup train test bench
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+train: setup
+	$(BIN)/python train.py --config $(CONFIG) $(ARGS)
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+
+.venv-peers/installed: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: setup .venv-peers/installed
+	$(BIN)/python -m benchmarks.compare $(ARGS)

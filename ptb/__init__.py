@@ -1,0 +1,55 @@
+"""A Penn Treebank LSTM language model on TensorFlow 2.
+
+Names load on first use, so `import ptb` is instant and does not import TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from ptb import loss as loss
+    from ptb.allocator import tune_allocator as tune_allocator
+    from ptb.config import Config as Config
+    from ptb.errors import PtbError as PtbError
+    from ptb.figures.curves import plot as plot
+    from ptb.inference.evaluation import evaluate as evaluate
+    from ptb.inference.explanation import explain_untrained as explain_untrained
+    from ptb.inference.model import Model as Model
+    from ptb.inference.model import load as load
+    from ptb.interop.export import export as export
+    from ptb.interop.tf1 import import_tf1 as import_tf1
+    from ptb.reader.download import download as download
+    from ptb.training.loop import train as train
+    from ptb.training.observer import Observer as Observer
+
+_HOMES = {
+    "Config": "config",
+    "Model": "inference.model",
+    "Observer": "training.observer",
+    "PtbError": "errors",
+    "download": "reader.download",
+    "evaluate": "inference.evaluation",
+    "explain_untrained": "inference.explanation",
+    "export": "interop.export",
+    "import_tf1": "interop.tf1",
+    "load": "inference.model",
+    "plot": "figures.curves",
+    "train": "training.loop",
+    "tune_allocator": "allocator",
+}
+__all__ = ["loss"]
+__all__.extend(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "loss":
+        return importlib.import_module("ptb.loss")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"ptb.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'ptb' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

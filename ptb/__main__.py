@@ -1,0 +1,5 @@
+import sys
+
+from ptb.cli.main import main
+
+sys.exit(main())

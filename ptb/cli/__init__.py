@@ -1,0 +1,1 @@
+"""The `ptb` command. This is the only part that prints."""

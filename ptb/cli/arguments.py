@@ -1,0 +1,108 @@
+"""The commands and their options."""
+
+import argparse
+from collections.abc import Callable
+from typing import NoReturn
+
+from ptb import __version__
+from ptb.cli import commands
+from ptb.config import preset_names
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}; see `{self.prog} --help`\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="ptb", description="Train and use an LSTM language model.")
+    parser.add_argument("--version", action="version", version=f"ptb-lm {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(function: Callable[[argparse.Namespace], None]) -> Callable[..., object]:
+        name, summary = function.__name__.replace("_", "-"), function.__doc__
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(command=function)
+        return subparser.add_argument
+
+    data = {"metavar": "PATH", "help": "a corpus folder or a text file (default: PTB)"}
+    own_data = {"metavar": "PATH", "help": "a corpus (default: the run's own)"}
+    run = {"metavar": "RUN", "help": "a run folder"}
+    as_is = {"action": "store_true", "help": "do not respell the text to fit the vocabulary"}
+    as_json = {"action": "store_true", "help": "print JSON"}
+
+    add = command(commands.train)
+    presets = f"a YAML file, or one of: {', '.join(preset_names())}"
+    add("--config", "--model", required=True, metavar="NAME_OR_PATH", help=presets)
+    add("--data", "--data_path", **data)
+    add("--out", "--save_path", metavar="RUN", help="the run folder (default: runs/<config name>)")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a config key")
+    add("--max-steps", type=int, metavar="N", help="stop at step N")
+    add("--init-from", metavar="RUN", help="start from this run's weights and vocabulary")
+    add("--tensorboard", action="store_true", help="also write TensorBoard events")
+
+    add = command(commands.evaluate)
+    add("runs", nargs="+", metavar="RUN", help="run folders; several are an ensemble")
+    add("--split", choices=("valid", "test"), default="test", help="(default: test)")
+    add("--data", **own_data)
+    add("--text", metavar="FILE", help="evaluate this file in place of a split")
+    add("--checkpoint", choices=("best", "last"), default="best", help="(default: best)")
+    add("--cache", action="store_true", help="adapt with a cache of recent words")
+    add("--dynamic", action="store_true", help="adapt by learning from the text already scored")
+    add("--as-is", **as_is)
+    add("--json", **as_json)
+
+    add = command(commands.score)
+    add("run", **run)
+    add("file", nargs="?", default="-", metavar="FILE", help="(default: standard input)")
+    formats = "a row per sentence (default), lm-zoo surprisals, or Kaldi n-best costs"
+    add("--format", choices=("sentences", "tokens", "nbest"), default="sentences", help=formats)
+    add("--as-is", **as_is)
+    add("--json", action="store_true", help="print JSON Lines")
+
+    add = command(commands.predict)
+    add("run", **run)
+    add("prefix", metavar="PREFIX", help="the start of a sentence")
+    add("--top", type=int, default=10, metavar="N", help="words to show (default: 10)")
+    add("--as-is", **as_is)
+    add("--json", **as_json)
+
+    add = command(commands.generate)
+    add("run", **run)
+    add("--prompt", default="", metavar="TEXT", help="the text to go on from")
+    add("--words", type=int, default=50, metavar="N", help="tokens to draw (default: 50)")
+    add("--samples", type=int, default=1, metavar="N", help="texts to draw (default: 1)")
+    add("--temperature", type=float, default=1.0, metavar="T", help="0 is greedy (default: 1)")
+    add("--top-k", type=int, metavar="K", help="draw from the K likeliest words")
+    add("--top-p", type=float, metavar="P", help="draw from the likeliest words that sum to P")
+    add("--seed", type=int, metavar="S", help="the same seed gives the same text")
+    add("--allow-unk", action="store_true", help="let <unk> be drawn")
+    add("--as-is", **as_is)
+    add("--json", **as_json)
+
+    add = command(commands.explain)
+    add("run", nargs="?", metavar="RUN", help="a run folder (default: an untrained small model)")
+    add("--data", **own_data)
+    add("--batch-size", type=int, default=4, metavar="B", help="(default: 4)")
+    add("--num-steps", type=int, default=5, metavar="T", help="(default: 5)")
+    add("--row", type=int, default=0, metavar="R", help="the row to work out (default: 0)")
+    add("--figure", metavar="FILE", help="draw the reshaping, as .png, .svg or .pdf")
+    add("--json", **as_json)
+
+    add = command(commands.plot)
+    add("runs", nargs="+", metavar="RUN", help="run folders")
+    add("--out", required=True, metavar="FILE", help="a .png, .svg or .pdf file")
+
+    add = command(commands.import_tf1)
+    add("checkpoint", metavar="CHECKPOINT", help="its prefix, one of its files, or its folder")
+    add("--data", metavar="PATH", help="the corpus that it was trained on (default: PTB)")
+    add("--out", required=True, metavar="RUN", help="the run folder to make")
+
+    add = command(commands.export)
+    add("run", **run)
+    add("out", metavar="DIR", help="a new folder")
+
+    add = command(commands.download)
+    add("--from", dest="source", metavar="PATH_OR_URL", help="a folder or a tar archive")
+    add("--out", metavar="DIR", help="(default: data/ in a checkout, else the user's cache)")
+    return parser

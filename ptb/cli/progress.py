@@ -1,0 +1,82 @@
+"""Training's progress on standard error: a bar on a terminal, a few plain lines in a log."""
+
+import sys
+import time
+from typing import Any, Self
+
+from tqdm import tqdm
+
+from ptb.run.records import Epoch
+from ptb.training.observer import Observer, Plan
+
+BAR_SECONDS = 0.25
+LOG_SECONDS = 60
+
+
+class ProgressDisplay(Observer):
+    def __init__(self) -> None:
+        self.so_far = ""  # the latest training perplexity, in words
+        self._bar: tqdm[Any] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close_bar()
+
+    def started(self, plan: Plan) -> None:
+        self._plan = plan
+        config, corpus = plan.config, plan.corpus
+        tokens = " / ".join(f"{plan.tokens[split]:,}" for split in ("train", "valid", "test"))
+        _say(f"Data    {corpus.path}: {tokens} tokens, {plan.vocab_size:,} words")
+        if corpus.is_one_file:
+            _say("        one file: its end is held out for test, and the part before for valid")
+        _say(f"Model   {config.num_layers} x {config.hidden_size}, {plan.parameters:,} parameters")
+        _say(f"Device  {plan.device}, {plan.precision}")
+        resumed = f", from step {plan.first_step:,}" if plan.first_step else ""
+        _say(f"Run     {plan.folder}{resumed}")
+        if sys.stderr.isatty() and plan.first_step < plan.last_step:
+            layout = "{percentage:3.0f}%|{bar}| {desc}"
+            self._bar = tqdm(total=plan.last_step, bar_format=layout, leave=False, mininterval=0)
+            self._bar.update(plan.first_step)
+
+    def stepped(self, step: int, cost: float, gradient_norm: float, perplexity: float) -> None:
+        plan, now = self._plan, time.monotonic()
+        self.so_far = f", train perplexity {_figure(perplexity)}"
+        if step == plan.first_step + 1:  # that step compiled, so speed is counted from here
+            self._began = self._shown = now
+        elif now - self._shown >= (LOG_SECONDS if self._bar is None else BAR_SECONDS):
+            self._shown = now
+            steps_per_second = (step - plan.first_step - 1) / (now - self._began)
+            words = steps_per_second * plan.config.batch_size * plan.config.num_steps
+            left = tqdm.format_interval((plan.last_step - step) / steps_per_second)
+            epoch = f"{(step - 1) // plan.steps_per_epoch + 1}/{plan.config.max_max_epoch}"
+            status = f"epoch {epoch}, perplexity {_figure(perplexity)}, {words:,.0f} words/s"
+            if self._bar is None:
+                _say(f"  step {step:,}: {status}, {left} left")
+            else:
+                self._bar.set_description_str(f"{status}, {left} left", refresh=False)
+                self._bar.update(step - self._bar.n)
+
+    def finished_epoch(self, epoch: Epoch) -> None:
+        _say(
+            f"Epoch {epoch.epoch:>2}  rate {epoch.learning_rate:<8.3g}  "
+            f"train {_figure(epoch.train_perplexity):>7}  "
+            f"valid {_figure(epoch.valid_perplexity):>7}  "
+            f"{epoch.words_per_second:,.0f} words/s  {epoch.seconds:,.0f} s"
+        )
+        self._shown = time.monotonic()
+        if epoch.step == self._plan.last_step:
+            self._close_bar()
+
+    def _close_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+def _figure(perplexity: float) -> str:
+    return f"{perplexity:.2f}" if perplexity < 1e6 else f"{perplexity:.2g}"
+
+
+def _say(line: str) -> None:
+    tqdm.write(line, file=sys.stderr)

@@ -1,0 +1,181 @@
+"""The settings of a run: their schema, and how they are read from YAML."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from ptb.errors import PtbError
+from ptb.files import CHECKOUT, PACKAGE, PathLike
+
+MAX_CONFIG_BYTES = 64 * 1024
+PRESETS = CHECKOUT / "configs" if CHECKOUT else PACKAGE / "configs"
+
+Precision = Literal["float32", "bfloat16"]
+TokenizerName = Literal["whitespace", "words", "characters"]
+
+
+def _key(default: Any, meaning: str, **limits: Any) -> Any:
+    return Field(default, description=meaning, **limits)
+
+
+class Config(BaseModel):
+    """Every key, once. The defaults are the TF1 tutorial's small model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    # The tutorial's keys
+    init_scale: float = _key(0.1, "Weights start uniform in ± this.", ge=0, le=100)
+    learning_rate: float = _key(1.0, "The rate before any decay.", ge=0, le=1e30)
+    max_grad_norm: float = _key(5.0, "The gradient is clipped to this global norm.", gt=0, le=1e30)
+    num_layers: int = _key(2, "LSTM layers.", ge=1, le=64)
+    num_steps: int = _key(20, "Tokens in each row of a window.", ge=1, le=100_000)
+    hidden_size: int = _key(200, "Units in each layer.", ge=1, le=65_536)
+    max_epoch: int = _key(4, "Epochs before `lr_decay` sets in.", ge=0)
+    max_max_epoch: int = _key(13, "Epochs in all.", ge=1, le=1_000_000)
+    keep_prob: float = _key(1.0, "Share kept by dropout on each layer's output.", gt=0, le=1)
+    lr_decay: float = _key(0.5, "Factor on the rate each epoch after `max_epoch`.", gt=0, le=1)
+    batch_size: int = _key(20, "Rows in a window, over all devices.", ge=1, le=100_000)
+    vocab_size: int = _key(10_000, "Cap on the vocabulary.", ge=3, le=2_000_000)
+
+    # The run and its text
+    seed: int = _key(0, "Fixes the first weights and every random draw.", ge=0, lt=2**31)
+    precision: Literal["auto", Precision] = _key(
+        "auto", "Inputs of the training step's matrix products."
+    )
+    tokenizer: TokenizerName = _key("whitespace", "How a line is cut into tokens.")
+    keep_blank_lines: bool = _key(False, "Read a blank line as one `<eos>`.")
+
+    # Beyond the tutorial
+    tied_size: int = _key(
+        0, "Width of an embedding shared with the softmax; 0 for none.", ge=0, le=65_536
+    )
+    input_keep_prob: float | None = _key(
+        None, "Share kept on the embedding's output; `keep_prob` if unset.", gt=0, le=1
+    )
+    word_keep_prob: float = _key(1.0, "Share of word types kept in a window's input.", gt=0, le=1)
+    recurrent_keep_prob: float = _key(1.0, "Share of recurrent weights kept.", gt=0, le=1)
+    unigram_bias: bool = _key(False, "Start the softmax bias at the words' log frequencies.")
+    optimizer: Literal["sgd", "adamw"] = _key("sgd", "The update rule.")
+    momentum: float = _key(0.8, "AdamW's first beta.", ge=0, lt=1)
+    weight_decay: float = _key(0.0, "AdamW's decay of matrices, per unit of rate.", ge=0, le=100)
+    warmup_steps: int = _key(0, "Steps over which the rate rises from zero.", ge=0, le=10**9)
+    cooldown: float = _key(0.0, "Last share of the run, where the rate falls to zero.", ge=0, le=1)
+    sampled_words: int = _key(
+        0, "Words in the training softmax, at least a window's tokens; 0 for all.", ge=0
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_typed(cls, value: Any) -> Any:
+        """Accept any letter case, YAML's null, and a ratio such as the tutorial's 1/1.15."""
+        if not isinstance(value, str):
+            return value
+        value = value.strip().lower()
+        if "/" in value:
+            numerator, _, denominator = value.partition("/")
+            if float(denominator) != 0:
+                return float(numerator) / float(denominator)
+        return None if value in ("", "null", "~") else value
+
+    @model_validator(mode="after")
+    def _refuse_idle_keys(self) -> Self:
+        if self.weight_decay and self.optimizer != "adamw":
+            raise ValueError("weight_decay needs `optimizer: adamw`")
+        return self
+
+    @property
+    def embedding_size(self) -> int:
+        return self.tied_size or self.hidden_size
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(), sort_keys=False)
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
+
+
+def find_config(name: PathLike) -> Path:
+    """A file at that path, or else the preset that `small`, `small.yaml` or `configs/…` names."""
+    path = Path(name).expanduser()
+    candidates = [path, Path(f"{path}.yaml")]
+    if path.parent in (Path(), Path("configs")):
+        candidates.append(PRESETS / f"{path.name.lower().removesuffix('.yaml')}.yaml")
+    for candidate in candidates:
+        if candidate.is_file():
+            return candidate
+    raise PtbError(f"no config file or preset named {name}; presets: {', '.join(preset_names())}")
+
+
+def config_name(config: PathLike | Config) -> str:
+    """What a run of this config is called. A run's own `config.yaml` goes by that run's name."""
+    if isinstance(config, Config):
+        return "custom"
+    path = find_config(config).resolve()
+    return path.parent.name if path.name == "config.yaml" else path.stem
+
+
+def load_config(name: PathLike, overrides: Mapping[str, Any] | None = None) -> Config:
+    path = find_config(name)
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise PtbError(f"{path} is larger than a config can be ({MAX_CONFIG_BYTES // 1024} KiB)")
+    settings = _parse_flat_yaml(path.read_bytes(), path)
+    source = f"{path} and its overrides" if overrides else str(path)
+    return make_config({**settings, **(overrides or {})}, source)
+
+
+def make_config(settings: Mapping[str, Any], source: str = "config") -> Config:
+    """Validate settings, and word the first fault for a person."""
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:
+            raise PtbError(f"{source}: {reason}") from None
+        key = str(fault["loc"][0])
+        if fault["type"] == "extra_forbidden":
+            nearest = difflib.get_close_matches(key, Config.model_fields, n=1, cutoff=0)[0]
+            raise PtbError(f"{source}: unknown key {key!r}; did you mean {nearest}?") from None
+        reason = reason[0].lower() + reason[1:]
+        raise PtbError(f"{source}: {key} is {settings[key]!r}, but {reason}") from None
+
+
+def _parse_flat_yaml(content: bytes, path: Path) -> dict[str, str]:
+    """Keys and values as text, for the schema to type: to YAML 1.1, `1e-3` is no number.
+
+    Reading events lets us refuse nesting and aliases before anything is built from them.
+    """
+    scalars: list[str] = []
+    opened = False
+    try:
+        for event in yaml.parse(content, Loader=yaml.BaseLoader):
+            if isinstance(event, yaml.MappingStartEvent) and not opened:
+                opened = True
+            elif isinstance(event, yaml.ScalarEvent) and opened:
+                scalars.append(event.value)
+            elif isinstance(event, yaml.MappingEndEvent):
+                opened = False
+            elif isinstance(event, yaml.NodeEvent) and getattr(event, "value", None) != "":
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise PtbError(f"{path}, line {line}: a config holds only flat `key: value` lines")
+    except yaml.YAMLError as error:
+        reason = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise PtbError(f"{path} is not valid YAML in UTF-8: {reason}") from None
+    if not scalars:
+        raise PtbError(f"{path} holds no settings; write `key: value` lines")
+    return unique_settings(list(zip(scalars[::2], scalars[1::2], strict=True)), str(path))
+
+
+def unique_settings(pairs: list[tuple[str, str]], source: str) -> dict[str, str]:
+    settings: dict[str, str] = {}
+    for typed_key, value in pairs:
+        key = typed_key.strip().lower()
+        if key in settings:
+            raise PtbError(f"{source}: {key} is given twice; keep one")
+        settings[key] = value
+    return settings

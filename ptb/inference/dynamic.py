@@ -1,0 +1,104 @@
+"""Dynamic evaluation (Krause et al., 2018): score a segment, then learn from it.
+
+    w += -rate * g / (r + EPSILON) + min(decay * r / mean(r), 1) * (w0 - w)
+
+Here r is the root mean square of each weight's gradient on training text.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from ptb.inference.scorer import Scored
+from ptb.model.cost import token_losses
+from ptb.model.lstm import rows_of
+from ptb.model.network import Network, compiled
+from ptb.reader.stream import NO_TARGET, Stream, Windows, covering_windows
+
+SEGMENT = 20
+EPSILON = 2e-5
+STATISTICS_ROWS, STATISTICS_WINDOWS = 32, 100
+TUNING_SEGMENTS = 600
+RATES = tuple(1.25e-5 * 2**n for n in range(10))
+DECAYS = (0.001, 0.003, 0.01, 0.03)
+
+
+class DynamicSettings(NamedTuple):
+    rate: float
+    decay: float
+
+
+class DynamicScorer:
+    """It learns on a copy of the weights, so the given network never changes."""
+
+    def __init__(self, network: Network, training_text: Stream) -> None:
+        self._original = network.weights
+        self._network = Network(network.config, dict(network.weights))
+        self._rms = self._measure_gradients(training_text)
+        total = sum(float(tf.reduce_sum(rms)) for rms in self._rms.values())
+        self._mean_rms = total / sum(rms.shape.num_elements() for rms in self._rms.values()) + 1e-30
+        self._learn = compiled(self._score_then_learn)
+
+    def stream(self, stream: Stream, settings: DynamicSettings) -> Iterator[Scored]:
+        for name, weight in self._network.weights.items():
+            weight.assign(self._original[name])
+        state, knobs = self._network.zero_state(1), tf.constant(settings, tf.float32)
+        for inputs, targets in covering_windows(stream, 1, SEGMENT):
+            losses, outputs, state = self._learn(inputs, targets, state, knobs)
+            yield Scored.of_window(targets, losses, outputs)
+
+    def tune(self, validation_text: Stream) -> DynamicSettings:
+        """Climb the rates while the loss on the text's start falls, and then the decays."""
+
+        @functools.cache
+        def loss(rate: float, decay: float) -> float:
+            runs = self.stream(validation_text, DynamicSettings(rate, decay))
+            return sum(run.losses.sum() for run in itertools.islice(runs, TUNING_SEGMENTS))
+
+        best = DynamicSettings(0.0, DECAYS[0])
+        for field, values in (("rate", RATES), ("decay", DECAYS[1:])):
+            for value in values:
+                trial = best._replace(**{field: value})
+                if not loss(*trial) < loss(*best):
+                    break
+                best = trial
+        return best
+
+    def _gradients(
+        self, inputs: tf.Tensor, targets: tf.Tensor, state: tf.Tensor
+    ) -> tuple[dict[str, tf.Tensor], tf.Tensor, tf.Tensor, tf.Tensor]:
+        network = self._network
+        with tf.GradientTape() as tape:
+            outputs, state = network.outputs(inputs, state)
+            losses = token_losses(network.logits(rows_of(outputs)), tf.maximum(targets, 0))
+            cost = tf.reduce_mean(tf.where(targets == NO_TARGET, 0.0, losses))
+        gradients = tape.gradient(cost, dict(network.weights))
+        return {n: tf.convert_to_tensor(g) for n, g in gradients.items()}, losses, outputs, state
+
+    def _measure_gradients(self, text: Stream) -> dict[str, tf.Tensor]:
+        steps = min(SEGMENT, len(text) - 1)
+        windows = Windows(text, min(STATISTICS_ROWS, len(text) // (steps + 1)), steps)
+        count = min(len(windows), STATISTICS_WINDOWS)
+        squares = {name: tf.zeros(weight.shape) for name, weight in self._original.items()}
+        state, gradients_of = (
+            self._network.zero_state(windows.batch_size),
+            compiled(self._gradients),
+        )
+        for number in range(count):
+            gradients, _, _, state = gradients_of(*windows[number], state)
+            squares = {name: squares[name] + tf.square(gradients[name]) for name in squares}
+        return {name: tf.sqrt(total / count) for name, total in squares.items()}
+
+    def _score_then_learn(
+        self, inputs: tf.Tensor, targets: tf.Tensor, state: tf.Tensor, knobs: tf.Tensor
+    ) -> tuple[tf.Tensor, ...]:
+        gradients, losses, outputs, state = self._gradients(inputs, targets, state)
+        rate, decay = tf.unstack(knobs)
+        for name, weight in self._network.weights.items():
+            rms = self._rms[name]
+            pull = tf.minimum(decay / self._mean_rms * rms, 1) * (self._original[name] - weight)
+            weight.assign_add(pull - rate * gradients[name] / (rms + EPSILON))
+        return losses, outputs, state

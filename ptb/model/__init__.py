@@ -1,0 +1,1 @@
+"""The network: its weights, its matrix products and its LSTM."""

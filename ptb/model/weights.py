@@ -1,0 +1,42 @@
+"""The names, shapes and first values of a model's weights. No TensorFlow."""
+
+import math
+
+import numpy as np
+
+from ptb.config import Config
+
+Weights = dict[str, np.ndarray]
+
+
+def weight_shapes(config: Config, vocab_size: int) -> dict[str, tuple[int, ...]]:
+    hidden, width = config.hidden_size, config.embedding_size
+    shapes: dict[str, tuple[int, ...]] = {"embedding": (vocab_size, width)}
+    for layer in range(config.num_layers):
+        shapes[f"lstm{layer}_input_w"] = (hidden if layer else width, 4 * hidden)
+        shapes[f"lstm{layer}_recurrent_w"] = (hidden, 4 * hidden)
+        shapes[f"lstm{layer}_b"] = (4 * hidden,)
+    if config.tied_size:
+        shapes |= {"projection_w": (hidden, width), "projection_b": (width,)}
+    else:
+        shapes["softmax_w"] = (hidden, vocab_size)
+    return shapes | {"softmax_b": (vocab_size,)}
+
+
+def count_parameters(config: Config, vocab_size: int) -> int:
+    return sum(math.prod(shape) for shape in weight_shapes(config, vocab_size).values())
+
+
+def initial_weights(config: Config, word_counts: np.ndarray) -> Weights:
+    """Uniform in ±`init_scale`, but for the inner biases, which are zero."""
+    random = np.random.default_rng(config.seed)
+    weights: Weights = {}
+    for name, shape in weight_shapes(config, len(word_counts)).items():
+        if len(shape) == 1 and name != "softmax_b":
+            weights[name] = np.zeros(shape, np.float32)
+        else:
+            weights[name] = (random.random(shape, np.float32) * 2 - 1) * config.init_scale
+    if config.unigram_bias:
+        smoothed = word_counts + 1
+        weights["softmax_b"] = np.log(smoothed / smoothed.sum()).astype(np.float32)
+    return weights

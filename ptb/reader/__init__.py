@@ -1,0 +1,1 @@
+"""From text to windows of ids. Nothing here imports TensorFlow."""

@@ -1,0 +1,54 @@
+"""Arrays and a JSON record in one `.npz` file: checksummed by zip, readable by NumPy, no pickle."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ptb.errors import DamagedError
+from ptb.files import atomic_write
+
+RECORD = "record.json"
+MAX_RECORD_BYTES = 256 * 2**20
+
+Arrays = dict[str, np.ndarray]
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+def write_archive(path: Path, arrays: Arrays, record: Mapping[str, Any]) -> None:
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(RECORD, json.dumps(record))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def read_archive(path: Path, shapes: Shapes) -> tuple[Arrays, Any]:
+    """The named float32 arrays and the record. Nothing of another shape is allocated."""
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if archive.getinfo(RECORD).file_size > MAX_RECORD_BYTES:
+                    raise ValueError("its record is too large")
+                arrays = {name: _read_array(archive, name, shape) for name, shape in shapes.items()}
+                return arrays, json.loads(archive.read(RECORD))
+        except MemoryError:
+            raise
+        except Exception as error:  # one flipped bit can make a parser raise nearly anything
+            raise DamagedError(f"{path} is damaged ({error})") from error
+
+
+def _read_array(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    with archive.open(f"{name}.npy") as member:
+        np.lib.format.read_magic(member)
+        found_shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if found_shape != shape or dtype != np.float32:
+            raise ValueError(f"{name} is {dtype} {found_shape}, not float32 {shape}")
+        member.seek(0)
+        array: np.ndarray = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # zip checks the CRC on reaching the end
+            raise ValueError(f"{name} is too long")
+        return array

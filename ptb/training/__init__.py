@@ -1,0 +1,1 @@
+"""Training: the compiled step, what feeds it, and the loop around it."""

@@ -1,0 +1,95 @@
+"""What the chief does between steps: validate, and keep the run folder up to date."""
+
+import importlib.util
+import math
+import time
+
+import tensorflow as tf
+
+from ptb.errors import PtbError
+from ptb.figures.curves import draw_curves
+from ptb.files import writing_to
+from ptb.inference.model import load
+from ptb.inference.scorer import Scorer
+from ptb.model.weights import weight_shapes
+from ptb.reader.stream import Stream
+from ptb.run.folder import RunFolder
+from ptb.run.records import Epoch, Manifest, Progress, Scores
+from ptb.training.step import Trainer
+
+SAVE_EVERY_SECONDS = 240  # leaves a minute for a slow step and the save itself
+DRAW_EVERY_SECONDS = 60
+MIN_ROW_TOKENS = 2000  # shorter rows would lose enough context to show in the perplexity
+
+
+class Recorder:
+    def __init__(self, folder: RunFolder, trainer: Trainer, tensorboard: bool) -> None:
+        self._folder = folder
+        self._trainer = trainer
+        self._scorer = Scorer(trainer.network)
+        self._tensorboard = tensorboard
+        self._best = math.inf
+        if folder.best_file.exists():  # read whole, so that damage shows now and not at the end
+            network = trainer.network
+            _, self._best = folder.read_best(weight_shapes(network.config, network.vocab_size))
+        self._saved_at = self._drawn_at = time.monotonic()
+
+    def validate(self, text: Stream) -> float:
+        """The perplexity of a text cut into rows, for speed."""
+        rows = next(rows for rows in (32, 8, 1) if rows == 1 or len(text) >= rows * MIN_ROW_TOKENS)
+        return self._scorer.perplexity(text, rows)
+
+    def save(self, progress: Progress) -> None:
+        self._folder.write_state(self._trainer.arrays(), progress)
+        self._saved_at = time.monotonic()
+
+    def save_is_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS
+
+    def save_epoch(self, progress: Progress) -> None:
+        """The best weights go first: after a crash the epoch is redone, and finds them there."""
+        epoch = progress.epochs[-1]
+        if epoch.valid_perplexity < self._best:
+            arrays = self._trainer.arrays()
+            weights = {name: arrays[name] for name in self._trainer.network.weights}
+            self._folder.write_best(weights, epoch.step, epoch.valid_perplexity)
+            self._best = epoch.valid_perplexity
+        self.save(progress)
+        self._folder.write_metrics(progress.epochs)
+        if self._tensorboard:
+            self._write_events(epoch)
+        if time.monotonic() - self._drawn_at >= DRAW_EVERY_SECONDS:
+            self.draw(progress)
+
+    def draw(self, progress: Progress) -> None:
+        if progress.epochs:
+            draw_curves(
+                {self._folder.path.resolve().name: progress.epochs}, self._folder.curves_file
+            )
+        self._drawn_at = time.monotonic()
+
+    def final_scores(self, manifest: Manifest, streams: dict[str, Stream]) -> Scores:
+        """Those of the best weights, as read back from the folder."""
+        model = load(self._folder.path)
+        if manifest.scores is None:
+            valid, test = (model.scorer.perplexity(streams[split]) for split in ("valid", "test"))
+            manifest.scores = Scores(valid_perplexity=valid, test_perplexity=test)
+            self._folder.write_manifest(manifest)
+        return manifest.scores
+
+    def _write_events(self, epoch: Epoch) -> None:
+        folder = self._folder.events_folder
+        if folder.is_symlink():
+            raise PtbError(f"{folder} is a link, and training writes only inside its run folder")
+        with writing_to(folder):
+            folder.mkdir(exist_ok=True)
+        writer = tf.summary.create_file_writer(str(folder))
+        with writer.as_default(step=epoch.step):
+            for name, value in epoch.model_dump(exclude={"epoch", "step"}).items():
+                tf.summary.scalar(name, value)
+        writer.close()
+
+
+def check_tensorboard() -> None:
+    if importlib.util.find_spec("tensorboard") is None:
+        raise PtbError("--tensorboard needs a further package: `pip install tensorboard`")

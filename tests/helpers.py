@@ -1,0 +1,142 @@
+"""What several test files share."""
+
+import json
+import multiprocessing
+import os
+import random
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import ptb
+from ptb.cli.main import main
+from ptb.config import make_config
+from ptb.model.weights import weight_shapes
+from ptb.reader.corpus import find_corpus
+from ptb.reader.vocabulary import Vocabulary
+from ptb.run.folder import RunFolder
+from ptb.run.records import Manifest
+
+ROOT = Path(__file__).parents[1]
+TF1 = ROOT / "tests/data/tf1"
+CORPUS = TF1 / "corpus"
+TINY = {
+    "num_layers": 1,
+    "hidden_size": 12,
+    "batch_size": 4,
+    "num_steps": 5,
+    "init_scale": 0.5,
+    "max_epoch": 1,
+    "max_max_epoch": 3,
+    "precision": "float32",
+}
+MODERN = {
+    "tied_size": 8,
+    "optimizer": "adamw",
+    "learning_rate": 0.02,
+    "weight_decay": 0.1,
+    "warmup_steps": 5,
+    "cooldown": 0.5,
+    "unigram_bias": True,
+    "sampled_words": 24,
+}
+DROPOUT = {"keep_prob": 0.8, "word_keep_prob": 0.9, "recurrent_keep_prob": 0.9}
+
+
+def train_tiny(out, data=CORPUS, **options):
+    return ptb.train("small", data=data, out=out, **TINY | options)
+
+
+def train_arguments(out, *extra, data=CORPUS, **settings):
+    pairs = [f"--set={key}={value}" for key, value in (TINY | settings).items()]
+    return ["train", "--config", "small", "--data", data, "--out", out, *pairs, *extra]
+
+
+def write_zero_run(path, words):
+    """A model whose weights are all zero, so that each token has probability 1/V."""
+    vocabulary = Vocabulary(words)
+    config = make_config({"hidden_size": 4, "num_layers": 1})
+    folder = RunFolder(path)
+    folder.write_manifest(Manifest.describe(config, "float32", vocabulary, find_corpus(CORPUS)))
+    folder.write_vocabulary(vocabulary)
+    shapes = weight_shapes(config, len(words))
+    folder.write_best({name: np.zeros(shape, np.float32) for name, shape in shapes.items()}, 0, 1)
+    return path
+
+
+def write_words(path, types, tokens):
+    """A text in which each of `types` words comes about equally often."""
+    words = [f"w{number % types}" for number in range(tokens)]
+    random.Random(0).shuffle(words)
+    path.write_text("".join(" ".join(words[i : i + 10]) + "\n" for i in range(0, tokens, 10)))
+    return path
+
+
+def last_state(run):
+    with np.load(RunFolder(run).state_files()[0]) as archive:
+        return {name: archive[name] for name in archive if name != "record.json"}
+
+
+def metrics_without_times(run):
+    rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [row | {"seconds": None, "words_per_second": None} for row in rows]
+
+
+def assert_same_run(run, expected):
+    np.testing.assert_equal(last_state(run), last_state(expected))
+    assert metrics_without_times(run) == metrics_without_times(expected)
+    assert RunFolder(run).read_manifest().scores == RunFolder(expected).read_manifest().scores
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path: path.read_bytes() for path in files}
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.002)
+
+
+# New processes are forked from one that has only imported TensorFlow, which saves seconds each.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["tests.helpers", "ptb.training.loop", "matplotlib.figure"])
+
+
+class Command:
+    """`ptb ARGUMENTS` in a new process. `setup` is Python to run there first."""
+
+    def __init__(self, arguments, log, env=None, setup=""):
+        self.log = log
+        log.write_text("")
+        self.process = _FORKS.Process(
+            target=_run, args=(list(map(str, arguments)), log, env or {}, setup), daemon=True
+        )
+        self.process.start()
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def send(self, signal_number):
+        os.kill(self.process.pid, signal_number)
+
+    def wait(self, seconds=150):
+        self.process.join(seconds)
+        if self.process.is_alive():
+            self.process.kill()
+            raise AssertionError(f"still running after {seconds} s:\n{self.output}")
+        return self.process.exitcode
+
+
+def _run(arguments, log, env, setup):
+    os.environ.update(env)
+    with log.open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    exec(setup, {})
+    sys.exit(main(arguments))

@@ -1,0 +1,184 @@
+import io
+import json
+import os
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ptb
+from tests.helpers import CORPUS, ROOT
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", check=False, **options)
+
+
+@pytest.fixture
+def score(cli, tmp_path):
+    def run(model, content, *options):
+        (tmp_path / "input.txt").write_bytes(content.encode())
+        return cli("score", model, tmp_path / "input.txt", *options)
+
+    return run
+
+
+def test_surprisals_load_in_pandas(score, zero):
+    out = score(zero, '\ufeff" null unseen\r\n\r\nw1', "--format", "tokens").out
+    table = pd.read_csv(io.StringIO(out), sep="\t", keep_default_na=False)
+    assert table.to_dict("list") == {
+        "sentence_id": [1, 1, 1, 1, 2, 2],
+        "token_id": [1, 2, 3, 4, 1, 2],
+        "token": ['"', "null", "<unk>", "<eos>", "w1", "<eos>"],
+        "surprisal": [13.2877] * 6,
+    }
+
+
+def test_nbest_keeps_order_and_empty_hypotheses(score, zero):
+    out = score(zero, "utt-2 w1 w2\nutt-1\nutt-2\tw1\n", "--format", "nbest").out
+    assert out == "utt-2 27.6310\nutt-1 9.2103\nutt-2 18.4207\n"
+
+
+def test_sentences_json_and_summary(score, trained, model):
+    lines = ["the fox zzz", "one quiet baker greets the fox today"]
+    scores = model.score(lines)
+    result = score(trained, "\n".join(lines))
+    table = pd.read_csv(io.StringIO(result.out), sep="\t")
+    records = pd.read_json(io.StringIO(score(trained, "\n".join(lines), "--json").out), lines=True)
+    for found in (table, records):
+        np.testing.assert_allclose(found.ln_probability, [s.log_probability for s in scores], 1e-4)
+        assert (found.tokens.tolist(), found.oov.tolist()) == ([4, 8], [1, 0])
+    values = np.concatenate([s.log_probabilities for s in scores])
+    assert result.err.splitlines() == [
+        f"Perplexity including OOVs:\t{np.exp(-values.mean()):.3f}",
+        f"Perplexity excluding OOVs:\t{np.exp(-np.delete(values, 2).mean()):.3f}",
+        "OOVs:\t1",
+        "Tokens:\t12",
+    ]
+
+
+def test_score_answers_a_pipe_line_by_line_and_ends_quietly_when_it_closes(zero):
+    command = [sys.executable, "-m", "ptb", "score", zero]
+    env = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    del env["TF_CPP_MIN_LOG_LEVEL"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, env=env, bufsize=0, **pipes) as process:
+        process.stdin.write("café 東京\n".encode())
+        process.stdout.readline()
+        assert process.stdout.readline().decode().endswith("\t3\t0\t10000.001\tcafé 東京\n")
+        process.stdout.close()
+        process.stdin.write(b"w1\n")
+        assert process.wait(60) == 0
+        assert process.stderr.read() == b""
+
+
+def test_predict_and_generate_print_what_python_returns(cli, trained, model):
+    printed = json.loads(cli("predict", trained, "the", "--top", 2, "--json").out)
+    assert printed == [prediction._asdict() for prediction in model.predict("the", 2)]
+    printed = json.loads(cli("generate", trained, "--seed", 3, "--samples", 2, "--json").out)
+    assert printed == model.generate(seed=3, samples=2)
+
+
+def test_explain_fits_a_screen_and_draws(cli, tmp_path):
+    options = "--batch-size", 20, "--num-steps", 15, "--figure", tmp_path / "rows.svg"
+    out = cli("explain", "--data", CORPUS, *options).out
+    assert "logits of 300 x 34" in out
+    assert len(out.splitlines()) < 36
+    assert "(300, 34)" in (tmp_path / "rows.svg").read_text()
+
+
+def test_plot_keeps_names_as_text(cli, stopped, trained, tmp_path):
+    odd = stopped.rename(tmp_path / r"_$\frac$")
+    assert cli("plot", odd, trained, "--out", tmp_path / "curves.svg").status == 0
+    assert r"_$\frac$, train" in (tmp_path / "curves.svg").read_text()
+
+
+def test_export_needs_tensorflow_alone(model, cli, trained, tmp_path):
+    assert cli("export", trained, tmp_path / "saved").status == 0
+    assert "not empty" in cli("export", trained, tmp_path / "saved").err
+    program = """
+import json, sys
+sys.modules["ptb"] = None
+import tensorflow as tf
+saved = tf.saved_model.load("saved")
+call = saved.signatures
+ids = call["encode"](tokens=tf.constant([["the", "zzz", "fox", "<eos>"]] * 7))["ids"]
+state = call["initial_state"](batch_size=tf.constant(7))["state"]
+stepped = []
+for t in range(4):
+    result = call["step"](ids=ids[:, t - 1], state=state)
+    state = result["state"]
+    stepped.append(float(result["log_probs"][6, ids[6, t]]))
+print(json.dumps([stepped, call["token_log_probs"](ids=ids)["log_probs"][6].numpy().tolist()]))
+"""
+    result = python("-c", program, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    expected = model.score("the zzz fox").log_probabilities
+    np.testing.assert_allclose(json.loads(result.stdout), [expected] * 2, atol=1e-5)
+    assert (tmp_path / "saved/assets/vocab.txt").read_text() == model.vocabulary.to_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("train --config nothing", "presets"),
+        ("train --model small --set hiden_size=3", "did you mean hidden_size"),
+        ("train --config small --set seed", "KEY=VALUE"),
+        ("train --config small --data_path nothing", "no corpus at nothing"),
+        ("evaluate .", "not a run folder"),
+        ("evaluate {run} --text nothing.txt", "nothing.txt: No such file"),
+        ("score {run} bad.txt", "bad.txt is not UTF-8"),
+        ("predict {run} the --top 0", "at least 1"),
+        ("explain {run} --row 20", "rows 0 to 19"),
+        ("plot {run} --out curves.doc", ".png"),
+    ],
+)
+def test_mistakes_get_a_line(arguments, cause, cli, trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bad.txt").write_bytes(b"caf\xe9 au lait")
+    result = cli(*arguments.format(run=trained).split())
+    assert result.status == 2
+    assert cause in result.err
+    assert len(result.err.splitlines()) == 1
+
+
+@pytest.mark.parametrize("arguments", ["--help", "--config small --set hidden_size=2000000"])
+def test_help_and_config_errors_do_not_import_tensorflow(arguments):
+    result = python("-X", "importtime", ROOT / "train.py", *arguments.split())
+    assert "ptb.cli.main" in result.stderr
+    assert "tensorflow" not in result.stderr
+
+
+def test_importing_the_library_changes_nothing():
+    program = """
+import logging, os, signal, tensorflow
+def snapshot():
+    return dict(os.environ), signal.getsignal(signal.SIGINT), list(logging.root.handlers)
+before = snapshot()
+from ptb import *
+assert snapshot() == before
+tensorflow.config.threading.set_intra_op_parallelism_threads(1)  # fails once TensorFlow has started
+"""
+    result = python("-c", program, cwd=ROOT)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_wheel_trains_from_another_folder(tmp_path):
+    built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    assert built.returncode == 0, built.stderr
+    with zipfile.ZipFile(tmp_path / f"ptb_lm-{ptb.__version__}-py3-none-any.whl") as wheel:
+        wheel.extractall(tmp_path / "site")
+    assert (tmp_path / "site/ptb/configs/small.yaml").exists()
+    env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    result = python(
+        "-m", "ptb", "train", "--config", "test", "--data", CORPUS, cwd=tmp_path, env=env
+    )
+    assert "Test perplexity" in result.stdout
+    assert len(result.stderr.splitlines()) == 5, (
+        result.stderr
+    )  # the header and an epoch, no chatter
+    assert (tmp_path / "runs/test/run.json").exists()

@@ -1,0 +1,161 @@
+import contextlib
+import io
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ptb.errors import PtbError
+from ptb.reader import encoding
+from ptb.reader.corpus import SPLITS, find_corpus
+from ptb.reader.encoding import Encoder, Text
+from ptb.reader.lines import read_lines
+from ptb.reader.stream import NO_TARGET, Stream, Windows, covering_windows
+from ptb.reader.tokenizer import Tokenizer
+from ptb.reader.vocabulary import Vocabulary
+from tests.helpers import CORPUS, write_words
+
+PLAIN = Encoder(Tokenizer("whitespace"))
+
+
+def words_of(text):
+    return [text.types[code] for code in text.codes]
+
+
+def read(content, encoder=PLAIN):
+    return encoder.encode_lines(read_lines(io.BytesIO(content), "mine.txt"))
+
+
+def vocabulary_of(text, cap=10_000):
+    return Vocabulary.from_counts(text.types, text.type_counts(), cap)
+
+
+def counting_stream(length):
+    words = [*map(str, range(length)), "<eos>", "<unk>"]
+    return Stream(Text(words, np.arange(length)), Vocabulary(words))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "we walk home\ndo you",
+        "we walk home\r\ndo you\r\n",
+        "we walk home\rdo you\r",
+        "\ufeff we  walk\thome \n\n \n\ufeffdo\xa0you\n\n",
+    ],
+)
+def test_each_line_ends_in_its_own_eos(content):
+    assert " ".join(words_of(read(content.encode()))) == "we walk home <eos> do you <eos>"
+
+
+def test_blank_lines_can_be_kept():
+    text = read(b"a\n\nb\n", Encoder(Tokenizer("whitespace"), keep_blank_lines=True))
+    assert words_of(text) == ["a", "<eos>", "<eos>", "b", "<eos>"]
+
+
+@pytest.mark.parametrize("codec", ["latin-1", "utf-16", "utf-16-le"])
+def test_other_encodings_are_named(codec):
+    with pytest.raises(PtbError, match=r"mine\.txt.*UTF-8"):
+        read("cafe au lait\ncafé".encode(codec))
+
+
+def test_a_line_longer_than_a_chunk():
+    words = [f"w{number % 977}" for number in range(150_000)]
+    assert words_of(read(" ".join(words).encode())) == [*words, "<eos>"]
+
+
+def test_vocabulary_order_cap_and_rare_words():
+    text = read(b"b a c b a c c once")
+    assert vocabulary_of(text).words == ["c", "a", "b", "<eos>", "<unk>"]
+    assert vocabulary_of(text, cap=3).words == ["<unk>", "c", "<eos>"]
+    assert "once" in vocabulary_of(read(b"<unk> once"))
+
+
+def test_unk_is_a_target_even_without_rare_words():
+    text = read(b"a b c\n" * 20 + b"d d\n")
+    stream = Stream(text, vocabulary := vocabulary_of(text))
+    stream.ensure_unk()
+    words = vocabulary.decode(stream[np.arange(len(stream))])
+    assert words[-3:] == ["<unk>", "d", "<eos>"]
+    assert words.count("<unk>") == 1
+
+
+@given(st.integers(1, 7), st.integers(1, 7), st.integers(0, 60))
+def test_windows_are_the_tutorials(batch, steps, extra):
+    length = batch * (steps + 1) + extra
+    windows = list(Windows(counting_stream(length), batch, steps))
+    assert len(windows) == (length // batch - 1) // steps
+    inputs, targets = np.concatenate(windows, axis=2)
+    rows = np.arange(length // batch * batch).reshape(batch, -1)
+    np.testing.assert_equal(inputs, rows[:, : inputs.shape[1]])
+    np.testing.assert_equal(targets, inputs + 1)
+
+
+@given(st.integers(2, 90), st.integers(1, 9), st.integers(1, 9))
+def test_every_token_after_the_first_is_scored_once(length, rows, steps):
+    inputs, targets = np.concatenate(
+        list(covering_windows(counting_stream(length), rows, steps)), 2
+    )
+    real = targets != NO_TARGET
+    assert targets[real].tolist() == list(range(1, length))
+    np.testing.assert_equal(inputs[real], targets[real] - 1)
+
+
+@given(st.binary() | st.text().map(str.encode), st.sampled_from(["words", "characters"]))
+def test_arbitrary_bytes_give_a_vocabulary_that_round_trips_or_a_clean_error(content, name):
+    with contextlib.suppress(PtbError):
+        vocabulary = vocabulary_of(read(content * 2, Encoder(Tokenizer(name))))
+        assert vocabulary.to_text().split() == vocabulary.words
+
+
+@pytest.mark.parametrize("naming", ["{}.txt", "wiki.{}.tokens", "data/PTB.{}.TXT"])
+def test_folder_namings(naming, tmp_path):
+    (tmp_path / "data").mkdir()
+    for split in SPLITS:
+        shutil.copy(CORPUS / f"ptb.{split}.txt", tmp_path / naming.format(split))
+    assert find_corpus(tmp_path).hashes == find_corpus(CORPUS).hashes
+
+
+def test_one_file_is_cut_at_line_ends(tmp_path):
+    path = write_words(tmp_path / "one.txt", 50, 2000)
+    train, valid, test = map(words_of, find_corpus(path).read(PLAIN).values())
+    assert train + valid + test == words_of(PLAIN.encode_file(path))
+    assert train[-1] == valid[-1] == "<eos>"
+    assert len(valid) == len(test) == 110
+
+
+def test_missing_and_empty_corpora(tmp_path):
+    def refused(path, cause):
+        with pytest.raises(PtbError, match=cause):
+            find_corpus(path).read(PLAIN)
+
+    refused(tmp_path / "nothing", "no corpus")
+    refused(tmp_path, "has none of")
+    (tmp_path / "train.txt").write_text("\n")
+    refused(tmp_path, r"no valid\.txt or test\.txt")
+    refused(tmp_path / "train.txt", "empty")
+
+
+def test_cache_goes_by_content_and_mends_itself(tmp_path, monkeypatch):
+    path = write_words(tmp_path / "big.txt", 50, 2000)
+    expected = words_of(PLAIN.encode_file(path))
+    monkeypatch.setattr(encoding, "CACHE_FROM_BYTES", 0)
+    assert words_of(PLAIN.encode_file(path)) == expected
+    (codes,) = (tmp_path / "cache").rglob("*.codes")
+    written = codes.stat().st_mtime_ns
+    again = PLAIN.encode_file(shutil.copy(path, tmp_path / "copy.txt"))
+    assert isinstance(again.codes, np.memmap)
+    assert codes.stat().st_mtime_ns == written
+
+    codes.write_bytes(codes.read_bytes()[::-1])
+    assert words_of(PLAIN.encode_file(path)) == expected
+    path.write_text("changed")
+    assert words_of(PLAIN.encode_file(path)) == ["changed", "<eos>"]
+
+
+def test_too_many_word_types(monkeypatch):
+    monkeypatch.setattr(encoding, "MAX_WORD_TYPES", 3)
+    with pytest.raises(PtbError, match="distinct tokens"):
+        read(b"a b c d")

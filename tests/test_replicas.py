@@ -1,0 +1,99 @@
+import json
+import signal
+import socket
+
+import numpy as np
+import pytest
+
+import ptb
+from tests.helpers import MODERN, Command, last_state, train_arguments, train_tiny, wait_until
+
+SETTINGS = {"sgd": {"learning_rate": 0.5, "max_grad_norm": 1.5}, "adamw": MODERN}
+TWO_DEVICES = """
+import tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)"""
+SLOW_STEPS = """
+import time, ptb.cli.progress as p
+p.ProgressDisplay.stepped = lambda _, step, *more: step > 60 and time.sleep(0.2)"""
+
+
+@pytest.fixture(scope="module")
+def one_device(tmp_path_factory):
+    return {
+        name: train_tiny(tmp_path_factory.mktemp(name), **s).run for name, s in SETTINGS.items()
+    }
+
+
+def assert_close(run, expected):
+    actual = last_state(run)
+    for name, array in last_state(expected).items():
+        np.testing.assert_allclose(actual[name], array, atol=1e-4, rtol=0, err_msg=name)
+
+
+def start_workers(folder, *extra, setup="", **settings):
+    """Two on loopback. Each has its own folder, as on two hosts."""
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}
+    return [
+        Command(
+            train_arguments(folder / f"run{index}", *extra, **settings),
+            folder / f"log{index}",
+            {
+                "TF_CONFIG": json.dumps(
+                    {"cluster": cluster, "task": {"type": "worker", "index": index}}
+                ),
+                "no_proxy": "127.0.0.1",
+            },
+            setup,
+        )
+        for index in range(2)
+    ]
+
+
+def assert_succeed(workers):
+    assert [worker.wait() for worker in workers] == [0, 0], [worker.output for worker in workers]
+
+
+@pytest.mark.parametrize("optimizer", SETTINGS)
+def test_two_devices_equal_one(optimizer, one_device, tmp_path):
+    arguments = train_arguments(tmp_path / "run", **SETTINGS[optimizer])
+    command = Command(arguments, tmp_path / "log", setup=TWO_DEVICES)
+    assert command.wait() == 0, command.output
+    assert "2 replicas" in command.output
+    assert_close(tmp_path / "run", one_device[optimizer])
+
+
+@pytest.mark.parametrize("optimizer", SETTINGS)
+def test_two_workers_equal_one(optimizer, one_device, tmp_path):
+    assert_succeed(start_workers(tmp_path, **SETTINGS[optimizer]))
+    assert_close(tmp_path / "run0", one_device[optimizer])
+    assert not (tmp_path / "run1").exists()
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_killed_worker_stops_the_other_and_the_run_resumes(victim, one_device, tmp_path):
+    workers = start_workers(tmp_path, setup=SLOW_STEPS, **SETTINGS["sgd"])
+    wait_until(lambda: "Epoch" in workers[0].output)
+    workers[victim].send(signal.SIGKILL)
+    survivor = workers[1 - victim]
+    assert survivor.wait(120) == 2, survivor.output
+    assert "lost contact" in survivor.output
+
+    if victim:
+        assert_succeed(start_workers(tmp_path, **SETTINGS["sgd"]))
+    else:
+        train_tiny(tmp_path / "run0", **SETTINGS["sgd"])
+    assert_close(tmp_path / "run0", one_device["sgd"])
+
+
+@pytest.mark.parametrize(
+    ("job", "cause"),
+    [("worker", "does not divide among 3"), ("ps", "TF_CONFIG")],
+)
+def test_refused_before_any_connection(job, cause, tmp_path, monkeypatch):
+    cluster = {job: [f"127.0.0.1:{port}" for port in (1, 2, 3)]}
+    settings = {"cluster": cluster, "task": {"type": "worker", "index": 0}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(settings))
+    with pytest.raises(ptb.PtbError, match=cause):
+        train_tiny(tmp_path / "run")

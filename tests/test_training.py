@@ -1,0 +1,205 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import ptb
+from ptb.config import make_config
+from ptb.training import precision, recorder
+from ptb.training.optimizers import AdamW
+from ptb.training.sampling import WordSampler, estimate_full_losses
+from ptb.training.schedule import learning_rate
+from tests.helpers import (
+    CORPUS,
+    DROPOUT,
+    MODERN,
+    Command,
+    assert_same_run,
+    contents,
+    last_state,
+    train_arguments,
+    train_tiny,
+    write_words,
+)
+
+
+def test_the_command_reports_what_evaluate_does(cli, trained, tmp_path):
+    result = cli(*train_arguments(tmp_path / "run", "--tensorboard", **DROPOUT))
+    assert result.err.count("Epoch") == 3
+    assert "34 words" in result.err
+    assert_same_run(tmp_path / "run", trained)
+    evaluation = json.loads(cli("evaluate", trained, "--json").out)
+    assert (evaluation["tokens"], evaluation["oov"]) == (208, 0)
+    assert f"Test perplexity: {evaluation['perplexity']:.3f}\n" in result.out
+    names = {path.name for path in (tmp_path / "run").iterdir()}
+    assert names >= {"config.yaml", "vocab.txt", "best.npz", "metrics.jsonl", "curves.png"}
+    assert len([name for name in names if name.startswith("state-")]) == 2
+    events = [path.read_bytes() for path in (tmp_path / "run/tensorboard").iterdir()]
+    assert b"".join(events).count(b"valid_perplexity") == 3
+
+    again = cli(*train_arguments(tmp_path / "run", **DROPOUT))
+    assert again.out == result.out
+    assert "Epoch" not in again.err
+
+
+def test_resuming_in_a_new_process_is_exact(stopped, trained, tmp_path):
+    assert Command(train_arguments(stopped, **DROPOUT), tmp_path / "log").wait() == 0
+    assert_same_run(stopped, trained)
+
+
+def test_resuming_is_exact_with_every_modern_option(tmp_path):
+    settings = MODERN | DROPOUT
+    unbroken = train_tiny(tmp_path / "unbroken", **settings)
+    assert unbroken.test_perplexity < 10
+    assert not train_tiny(tmp_path / "run", max_steps=70, **settings).complete
+    assert Command(train_arguments(tmp_path / "run", **settings), tmp_path / "log").wait() == 0
+    assert_same_run(tmp_path / "run", unbroken.run)
+    with pytest.raises(ptb.PtbError, match="max_max_epoch is 3 there and 4 here"):
+        train_tiny(tmp_path / "run", max_max_epoch=4, **settings)
+
+
+def test_raising_the_epochs_goes_on(trained, tmp_path):
+    train_tiny(tmp_path / "run", max_max_epoch=2, **DROPOUT)
+    assert_same_run(train_tiny(tmp_path / "run", **DROPOUT).run, trained)
+
+
+def test_state_is_saved_as_time_passes(tmp_path, monkeypatch):
+    class Crash(ptb.Observer):
+        def stepped(self, step, *_):
+            if step == 4:
+                raise ZeroDivisionError
+
+    monkeypatch.setattr(recorder, "SAVE_EVERY_SECONDS", 0)
+    with pytest.raises(ZeroDivisionError):
+        train_tiny(tmp_path / "run", observer=Crash())
+    assert (tmp_path / "run/state-0000000003.npz").exists()
+
+
+def test_another_config_or_corpus_is_refused(stopped, tmp_path):
+    before = contents(stopped)
+    with pytest.raises(ptb.PtbError, match="seed is 0 there and 1 here"):
+        train_tiny(stopped, seed=1, **DROPOUT)
+    corpus = shutil.copytree(CORPUS, tmp_path / "corpus")
+    (corpus / "ptb.train.txt").write_text("changed")
+    with pytest.raises(ptb.PtbError, match="the train text differs"):
+        train_tiny(stopped, data=corpus, **DROPOUT)
+    assert contents(stopped) == before
+
+
+def test_divergence_keeps_the_last_good_state(cli, tmp_path):
+    result = cli(*train_arguments(tmp_path / "run", learning_rate="1e6"))
+    assert result.status == 2
+    assert "diverged" in result.err
+    assert ptb.load(tmp_path / "run").evaluate().perplexity < 50
+
+
+@pytest.mark.parametrize(
+    ("types", "tokens", "vocabulary"), [(50, 2000, 52), (12_000, 40_000, 10_000)]
+)
+def test_a_preset_trains_on_any_vocabulary(types, tokens, vocabulary, tmp_path):
+    data = write_words(tmp_path / "text.txt", types, tokens)
+    model = ptb.load(ptb.train("small", data=data, out=tmp_path / "run", max_steps=2).run)
+    assert len(model.vocabulary) == vocabulary
+    assert 1 < model.evaluate().perplexity < 2 * vocabulary
+
+
+def test_too_short_a_text_names_the_minimum_and_leaves_nothing_in_the_way(tmp_path):
+    with pytest.raises(ptb.PtbError, match="minimum of 420"):
+        ptb.train("small", data=write_words(tmp_path / "text.txt", 9, 100), out=tmp_path / "run")
+    assert contents(tmp_path / "run") == {}
+
+
+def test_a_model_beyond_memory_is_refused(tmp_path):
+    with pytest.raises(ptb.PtbError, match="GB"):
+        train_tiny(tmp_path / "run", hidden_size=60_000, num_layers=64)
+    assert not (tmp_path / "run").exists()
+
+
+def test_fine_tuning_keeps_the_ids_and_respells_the_text(trained, model, tmp_path):
+    data = tmp_path / "new.txt"
+    data.write_text("The fox greets 12 Baker.\n" * 100)
+    result = train_tiny(tmp_path / "run", data=data, init_from=trained, max_max_epoch=1)
+    tuned = ptb.load(result.run)
+    assert tuned.vocabulary.words == model.vocabulary.words
+    assert tuned.evaluate().oov == 0
+    assert tuned.evaluate().perplexity == pytest.approx(result.test_perplexity)
+    assert result.test_perplexity < model.evaluate(text=data).perplexity / 2
+    with pytest.raises(ptb.PtbError, match="hidden_size is 12 there and 9 here"):
+        train_tiny(tmp_path / "other", init_from=trained, hidden_size=9)
+
+
+def test_chinese_by_characters(cli, tmp_path):
+    data = tmp_path / "zh.txt"
+    data.write_text("我们今天走路回家。\n" * 150, encoding="utf-8")
+    advice = cli(*train_arguments(tmp_path / "a", "--max-steps", 0, data=data))
+    assert "tokenizer=characters" in advice.err
+    assert "held out" in advice.err
+    run = train_tiny(tmp_path / "b", data=data, tokenizer="characters").run
+    assert ptb.load(run).generate("我们", 7, temperature=0) == "今天走路回家。"
+
+
+def test_bfloat16_trains_and_is_remembered(trained, tmp_path, monkeypatch):
+    settings = DROPOUT | {"precision": "auto"}
+    monkeypatch.setattr(precision, "_has_native_bfloat16", lambda: True)
+    train_tiny(tmp_path / "run", max_steps=0, **settings)
+    monkeypatch.setattr(precision, "_has_native_bfloat16", lambda: False)
+    train_tiny(tmp_path / "run", **settings)
+    gap = last_state(tmp_path / "run")["softmax_w"] - last_state(trained)["softmax_w"]
+    assert 1e-5 < np.abs(gap).mean() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("flags", "xla", "expected"),
+    [
+        ("avx2 avx512f", "", "float32"),
+        ("avx2 avx512_bf16", "", "bfloat16"),
+        ("avx2 avx512_bf16", "--xla_cpu_max_isa=AVX2", "float32"),
+    ],
+)
+def test_auto_precision(flags, xla, expected, tmp_path, monkeypatch):
+    (tmp_path / "cpuinfo").write_text(f"flags: {flags}")
+    monkeypatch.setattr(precision, "CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(precision.os, "environ", {"XLA_FLAGS": xla})
+    assert precision.choose_precision(ptb.Config()) == expected
+
+
+def test_warmup_and_cooldown():
+    config = make_config({"warmup_steps": 2, "cooldown": 0.5, "max_max_epoch": 1})
+    rates = [learning_rate(config, step, 8) for step in range(8)]
+    assert rates == [0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25]
+
+
+def test_adamw_follows_keras():
+    config = make_config(MODERN | {"max_grad_norm": 1e9})
+    random = np.random.default_rng(0)
+    first, *gradients = np.float32(random.normal(size=(6, 3, 4)))
+    ours, theirs = tf.Variable(first), tf.Variable(first)
+    optimizer = AdamW(config, {"w": ours}, {"mean/w": 0 * first, "square/w": 0 * first})
+    keras = tf.keras.optimizers.AdamW(0.02, 0.1, config.momentum, AdamW.SQUARE_DECAY)
+    for step, gradient in enumerate(map(tf.constant, gradients)):
+        optimizer.apply({"w": gradient}, tf.constant(0.02), tf.constant(step))
+        keras.apply_gradients([(gradient, theirs)])
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_sampled_words_come_at_their_stated_chances():
+    counts = 1e5 / np.arange(1, 501)
+    frequencies = counts / counts.sum()
+    config = make_config({"batch_size": 4, "num_steps": 8, "sampled_words": 100})
+    sampler, random = WordSampler(config, counts), np.random.default_rng(0)
+    inverse_chances, errors = np.zeros(500), []
+    for step in range(1000):
+        targets = random.choice(500, (4, 8), p=frequencies)
+        sample, places = sampler.draw(targets, step)
+        np.testing.assert_equal(sample.words[places], targets)
+        inverse_chances[sample.words] += np.exp(-sample.log_chances) / 1000
+        if step < 50:  # a unigram model, whose full loss is known
+            logits = np.log(frequencies[sample.words]) - sample.log_chances
+            losses = np.float32(np.logaddexp.reduce(logits) - logits[places])
+            errors.append(
+                estimate_full_losses(losses, places, sample) + np.log(frequencies[targets])
+            )
+    np.testing.assert_allclose(inverse_chances.reshape(10, 50).mean(axis=1), 1, atol=0.05)
+    assert abs(np.mean(errors)) < 0.03
