@@ -59,9 +59,10 @@ def test_a_sentence_scores_as_if_alone(others, model):
 
 def test_any_lengths_share_a_few_compilations(trained):
     model = ptb.load(trained)
-    for length in (*range(0, 200, 7), 5000):
+    for length in (*range(8), *range(48, 500, 7), 5000):
         assert len(model.score("fox " * length).tokens) == length + 1
-    assert model.scorer._outputs.experimental_get_tracing_count() == 3
+    assert model.scorer._outputs.experimental_get_tracing_count() == 2
+    assert model.scorer._lone_losses.cache_info().currsize == 2
 
 
 def test_a_score_is_the_sum_of_predictions(tied):
@@ -77,7 +78,7 @@ def test_a_score_is_the_sum_of_predictions(tied):
 
 def test_respelling_can_be_turned_off(model):
     assert model.score("The FOX, 12.").tokens == ["the", "fox", "N", "<eos>"]
-    assert model.score("The FOX, 12.", as_is=True).oov == 3
+    assert model.score("The FOX, 12.", as_is=True).oov == len(SENTENCE_WINDOWS) + 1
 
 
 def test_greedy_generation(tmp_path):

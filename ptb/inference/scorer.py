@@ -1,5 +1,6 @@
 """Per-token losses of windows of ids, in float32."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -42,9 +43,29 @@ class Scorer:
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        self.window_tokens = 512 if network.vocab_size <= 2**16 else 128  # bounds the logits
+        # At 10,000 words this keeps XLA's scratch space under the 32 MiB that glibc will reuse.
+        self.window_tokens = 384 if network.vocab_size <= 2**16 else 128
         self._outputs = compiled(lambda ids, state, new: network.outputs(ids, state, restarts=new))
-        self._losses = compiled(lambda out, ids: token_losses(network.logits(rows_of(out)), ids))
+        self._losses = compiled(self._losses_of)
+        # Concrete functions are quicker to call, and TensorFlow does not warn of their number.
+        self._lone_losses = functools.cache(compiled(self._from_zero_state).get_concrete_function)
+
+    def lone_window(
+        self, inputs: np.ndarray, targets: np.ndarray, restarts: np.ndarray
+    ) -> np.ndarray:
+        """The losses of a single window, in one call: a short sentence is mostly overhead."""
+        window = tf.constant(np.stack([inputs, targets, restarts]))
+        return np.asarray(self._lone_losses(tf.TensorSpec(window.shape, window.dtype))(window))
+
+    def _from_zero_state(self, window: tf.Tensor) -> tf.Tensor:
+        inputs, targets, restarts = tf.unstack(window)
+        state = self.network.zero_state(inputs.shape[0])
+        return self._losses_of(
+            self.network.outputs(inputs, state, restarts=restarts > 0)[0], targets
+        )
+
+    def _losses_of(self, outputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return token_losses(self.network.logits(rows_of(outputs)), targets)
 
     def windows(self, windows: Iterable[Window]) -> Iterator[tuple[Window, tf.Tensor, tf.Tensor]]:
         """Each window with its losses and outputs. State starts at zero, and is carried."""

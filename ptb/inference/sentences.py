@@ -1,6 +1,7 @@
 """Scoring many sentences at once, each as if it were alone."""
 
 import heapq
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,19 @@ import numpy as np
 from ptb.inference.scorer import SHORT_WINDOW, Scorer, Window
 from ptb.perplexity import perplexity
 from ptb.reader.vocabulary import EOS, UNK, Vocabulary
+
+SENTENCE_WINDOWS = (
+    8,
+    12,
+    16,
+    20,
+    24,
+    28,
+    32,
+    40,
+    48,
+    64,
+)  # so that one sentence is one window, barely padded
 
 
 @dataclass(frozen=True)
@@ -34,10 +48,7 @@ class SentenceScore:
     @property
     def surprisals(self) -> list[float]:
         """In bits."""
-        return [abs(value) / _LN_2 for value in self.log_probabilities]
-
-
-_LN_2 = float(np.log(2))
+        return [abs(value) / math.log(2) for value in self.log_probabilities]
 
 
 def score_sentences(
@@ -59,9 +70,12 @@ def score_sentences(
         restarts[row, start] = True
     inputs = np.roll(targets, 1, axis=1)  # each sentence follows the <eos> of the one before
 
-    parts = (np.split(part, targets.shape[1] // steps, 1) for part in (inputs, targets, restarts))
-    scored = scorer.windows(map(Window, *parts))
-    log_probabilities = -np.hstack([losses.numpy() for _, losses, _ in scored])
+    if width <= steps:
+        log_probabilities = -scorer.lone_window(inputs, targets, restarts)
+    else:
+        parts = (np.hsplit(part, part.shape[1] // steps) for part in (inputs, targets, restarts))
+        scored = scorer.windows(map(Window, *parts))
+        log_probabilities = -np.hstack([losses.numpy() for _, losses, _ in scored])
 
     scores = []
     for text, words, (row, start) in zip(texts, sentences, places, strict=True):
@@ -76,7 +90,7 @@ def _window_shape(lengths: list[int], window_tokens: int) -> tuple[int, int]:
     """As many rows as the sentences can fill, which makes the recurrent products efficient."""
     total = sum(lengths)
     if total <= window_tokens:
-        return 1, SHORT_WINDOW if total > SHORT_WINDOW // 2 else SHORT_WINDOW // 2
+        return 1, next((steps for steps in SENTENCE_WINDOWS if steps >= total), SHORT_WINDOW)
     rows = next(rows for rows in (64, 8, 1) if rows * max(lengths) <= 1.25 * total)
     return rows, window_tokens // rows
 

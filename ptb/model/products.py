@@ -36,6 +36,10 @@ def dense(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, dtype: tf.DType
             d_inputs = product(upstream, w, dtype, transpose_b=True)
             return d_inputs, *weight_gradients(x, upstream, dtype)
 
+        if dtype == tf.float32 and (x.shape[0] or 0) > x.shape[1]:
+            # With many rows, copying the kernel to append the bias beats a pass over the result.
+            with_ones = tf.concat([x, tf.ones_like(x[:, :1])], axis=1)
+            return product(with_ones, tf.concat([w, b[None]], axis=0), dtype), gradient
         return product(x, w, dtype) + b, gradient
 
     return affine(inputs, tf.convert_to_tensor(kernel), tf.convert_to_tensor(bias))
