@@ -11,11 +11,11 @@ sampled_words: 1024
 
 optimizer: adamw
 learning_rate: 0.018
-momentum: 0
-weight_decay: 0.1
+momentum: 0.5
+weight_decay: 0.12
 max_grad_norm: 16
 
 max_max_epoch: 1
 warmup_steps: 10
-cooldown: 0.95
+cooldown: 0.8
 lr_decay: 1

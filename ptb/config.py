@@ -83,16 +83,17 @@ class Config(BaseModel):
 
     @model_validator(mode="after")
     def _refuse_idle_keys(self) -> Self:
-        if self.weight_decay and self.optimizer != "adamw":
-            raise ValueError("weight_decay needs `optimizer: adamw`")
+        for key in ("momentum", "weight_decay"):
+            if self.optimizer != "adamw" and getattr(self, key) != Config.model_fields[key].default:
+                raise ValueError(f"{key} needs `optimizer: adamw`")
         return self
 
     @property
     def embedding_size(self) -> int:
         return self.tied_size or self.hidden_size
 
-    def to_yaml(self) -> str:
-        return yaml.safe_dump(self.model_dump(), sort_keys=False)
+    def to_yaml(self, given_keys_only: bool = False) -> str:
+        return yaml.safe_dump(self.model_dump(exclude_unset=given_keys_only), sort_keys=False)
 
 
 def preset_names() -> list[str]:
@@ -123,7 +124,8 @@ def load_config(name: PathLike, overrides: Mapping[str, Any] | None = None) -> C
     path = find_config(name)
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise PtbError(f"{path} is larger than a config can be ({MAX_CONFIG_BYTES // 1024} KiB)")
-    settings = _parse_flat_yaml(path.read_bytes(), path)
+    content = path.read_bytes().replace("\xa0".encode(), b" ")  # as pasted from a web page
+    settings = _parse_flat_yaml(content, path)
     source = f"{path} and its overrides" if overrides else str(path)
     return make_config({**settings, **(overrides or {})}, source)
 

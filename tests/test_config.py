@@ -44,7 +44,7 @@ def test_presets_go_by_three_names_and_a_local_file_wins(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "content",
     [
-        "learning_rate: 1e-3\nprecision: float32",
+        "learning_rate:\xa01e-3\nprecision: float32",
         "\ufefflearning_rate: 0.001\r\n\r\nprecision: float32\r\n",
         "---\nLearning_Rate :  '1/1000'  # low\nprecision: FLOAT32\n",
     ],
@@ -64,6 +64,7 @@ def test_as_people_type_it(load, content):
         ("learning_rate: nan", "finite"),
         ("learning_rate: 1/0", "number"),
         ("weight_decay: 0.1", "adamw"),
+        ("momentum: 0.9", "adamw"),
         ("seed: " + "[" * 30_000, "flat"),
         ("a: &x 1\nb: *x", "line 2"),
         ("seed: !!python/object/apply:os.getpid []", "flat"),

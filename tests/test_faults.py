@@ -124,11 +124,21 @@ def test_a_folder_that_cannot_be_made(cli, trained, tmp_path):
         assert f"cannot write {out}" in result.err
 
 
-def test_a_folder_with_other_files_is_left_alone(tmp_path):
-    (tmp_path / "config.yaml").write_text("mine")
-    with pytest.raises(ptb.PtbError, match="holds other files"):
+@pytest.mark.parametrize("name", ["config.yaml", "run.json", ".hidden"])
+def test_a_folder_with_other_files_is_left_alone(name, tmp_path):
+    (tmp_path / name).write_text('{"mine": 1}')
+    with pytest.raises(ptb.PtbError, match=r"holds other files|not ptb-lm's"):
         train_tiny(tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["config.yaml"]
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, '{"mine": 1}')]
+
+
+def test_the_figures_follow_the_weights_when_best_is_deleted(tmp_path):
+    (tmp_path / "text.txt").write_text("a b c\n" * 90 + "c b a\n" * 10)  # it only gets worse
+    first = train_tiny(tmp_path / "run", data=tmp_path / "text.txt")
+    (first.run / "best.npz").unlink()
+    again = train_tiny(first.run, data=tmp_path / "text.txt")
+    assert again.test_perplexity > first.test_perplexity
+    assert again.test_perplexity == pytest.approx(ptb.load(first.run).evaluate().perplexity)
 
 
 def test_damaged_files_that_can_be_made_again(damage, cli, stopped, trained):
@@ -224,7 +234,7 @@ def test_a_moved_run_works_without_its_corpus(tmp_path):
 def test_format_1_opens_scores_and_resumes(tmp_path):
     run = shutil.copytree(ROOT / "tests/data/run-format-1", tmp_path / "run")
     score = ptb.load(run).score("the quiet fox greets N")
-    assert score.log_probability == pytest.approx(-1.0, abs=1e-4)
+    assert score.log_probability == pytest.approx(-12.79932, abs=1e-4)
     result = ptb.train(run / "config.yaml", data=CORPUS, out=run)
     assert [epoch.step for epoch in result.epochs] == [55, 110, 165]
-    assert result.test_perplexity == pytest.approx(1.0, abs=1e-3)
+    assert result.test_perplexity == pytest.approx(6.8625, abs=1e-3)

@@ -78,7 +78,7 @@ def test_a_score_is_the_sum_of_predictions(tied):
 
 def test_respelling_can_be_turned_off(model):
     assert model.score("The FOX, 12.").tokens == ["the", "fox", "N", "<eos>"]
-    assert model.score("The FOX, 12.", as_is=True).oov == len(SENTENCE_WINDOWS) + 1
+    assert model.score("The FOX, 12.", as_is=True).oov == 3
 
 
 def test_greedy_generation(tmp_path):

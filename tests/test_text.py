@@ -24,6 +24,7 @@ CASED = Vocabulary("<eos> <unk> The the Bill bill rose , . \" 5 % didn't".split(
         ("It's the firms' 10-year…", "it 's the firms ' 10-year"),
         ("AT&T Inc., U.S.—C$4", "at&t inc. u.s. c$ N"),
         ("The U.S.'s firms", "the u.s. 's firms"),
+        ("Said 'yes' the firms' 'it'", "said yes the firms ' it"),
         ("can't, cannot", "ca n't can not"),
         ("N <unk> <UNK> ' & w_1 x-ray", "N <unk> <unk> ' & w_1 x-ray"),
         ("Zed's 1/2 3:30 1989.", "Zed 's N N N"),
@@ -47,6 +48,10 @@ def test_words_and_characters():
     assert characters.split(" 我爱  東京。\n") == list("我爱▁東京。")
 
 
+def test_a_mark_that_joins_what_follows_does_not_take_a_space():
+    assert Tokenizer("words").split("a \u06dd b") == ["a", "\u06dd", "b"]
+
+
 def test_advice():
     assert "characters" in better_tokenizer("whitespace", ["我们走路回家。", "<eos>"])
     assert "words" in better_tokenizer("whitespace", "Well, we walk home.".split())
@@ -65,7 +70,10 @@ def test_characters_round_trip(line):
     assert tokenizer.join(tokenizer.split(line)) == " ".join(line.split())
 
 
-@given(st.text() | st.text("aS5.'’$%-,¨ "), st.sampled_from(["whitespace", "words", "characters"]))
+@given(
+    st.text() | st.text("aS5.'’$%-,¨\u06dd "),
+    st.sampled_from(["whitespace", "words", "characters"]),
+)
 def test_any_text_gives_tokens_without_spaces(line, name):
     for vocabulary in (None, LIKE_PTB, CASED):
         tokens = Tokenizer(name, vocabulary).split(line)

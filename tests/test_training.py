@@ -56,7 +56,7 @@ def test_resuming_is_exact_with_every_modern_option(tmp_path):
     assert not train_tiny(tmp_path / "run", max_steps=70, **settings).complete
     assert Command(train_arguments(tmp_path / "run", **settings), tmp_path / "log").wait() == 0
     assert_same_run(tmp_path / "run", unbroken.run)
-    with pytest.raises(ptb.PtbError, match="max_max_epoch is 3 there and 4 here"):
+    with pytest.raises(ptb.PtbError, match="max_max_epoch is 3 there and 4 here\nWith cooldown"):
         train_tiny(tmp_path / "run", max_max_epoch=4, **settings)
 
 
@@ -136,6 +136,7 @@ def test_chinese_by_characters(cli, tmp_path):
     advice = cli(*train_arguments(tmp_path / "a", "--max-steps", 0, data=data))
     assert "tokenizer=characters" in advice.err
     assert "held out" in advice.err
+    assert "only the test part" in cli("evaluate", tmp_path / "a", "--data", data).err
     run = train_tiny(tmp_path / "b", data=data, tokenizer="characters").run
     assert ptb.load(run).generate("我们", 7, temperature=0) == "今天走路回家。"
 

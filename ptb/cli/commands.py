@@ -145,4 +145,5 @@ def _load(paths: list[str], checkpoint: Checkpoint = "best") -> list["Model"]:
 
 
 def _print_json(value: object) -> None:
-    print(json.dumps(value, ensure_ascii=False))
+    finite = json.loads(json.dumps(value), parse_constant=lambda _: None)  # JSON has no infinity
+    print(json.dumps(finite, ensure_ascii=False))

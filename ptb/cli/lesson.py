@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from tqdm.utils import disp_len
+
 if TYPE_CHECKING:
     from ptb.inference.explanation import Explanation
 
@@ -57,5 +59,8 @@ def _rows(e: "Explanation") -> str:
 
 
 def _align(table: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(f"   {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in table)
+    def padded(cell: str, width: int) -> str:
+        return cell + " " * (width - disp_len(cell))  # a Chinese character is two columns wide
+
+    widths = [max(map(disp_len, column)) for column in zip(*table, strict=True)]
+    return "\n".join(f"   {'  '.join(map(padded, row, widths))}".rstrip() for row in table)

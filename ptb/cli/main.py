@@ -7,10 +7,12 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from ptb.cli import commands
 from ptb.cli.arguments import build_parser
 from ptb.errors import Interrupted, PtbError
 
 USER_ERROR = 2
+BROKEN_PIPE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes once more on leaving, which would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        for descriptor in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        if arguments.command is commands.train:  # its reader has gone, but its work is not done
+            return BROKEN_PIPE
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         return 128 + stop.signal_number

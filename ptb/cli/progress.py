@@ -31,6 +31,9 @@ class ProgressDisplay(Observer):
         _say(f"Data    {corpus.path}: {tokens} tokens, {plan.vocab_size:,} words")
         if corpus.is_one_file:
             _say("        one file: its end is held out for test, and the part before for valid")
+        if plan.valid_oov:
+            share = plan.valid_oov / plan.tokens["valid"]
+            _say(f"        {share:.1%} of valid tokens are outside the vocabulary, read as <unk>")
         _say(f"Model   {config.num_layers} x {config.hidden_size}, {plan.parameters:,} parameters")
         _say(f"Device  {plan.device}, {plan.precision}")
         resumed = f", from step {plan.first_step:,}" if plan.first_step else ""

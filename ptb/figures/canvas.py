@@ -1,5 +1,6 @@
 """Making and saving a figure."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 FORMATS = ("png", "svg", "pdf")
 CJK_FONTS = {"Noto Sans CJK SC", "WenQuanYi Zen Hei", "PingFang SC", "Microsoft YaHei"}
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -34,6 +37,8 @@ def canvas(out: PathLike, width: float, height: float) -> Iterator["Figure"]:
     with mpl.rc_context({"text.parse_math": False, "font.family": fonts, "svg.fonttype": "none"}):
         figure = Figure((width, height), dpi=120, layout="constrained")
         yield figure
-        with atomic_write(path) as file, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
+        with atomic_write(path) as file, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
             figure.savefig(file, format=kind)
+    if kind != "svg" and any("Glyph" in str(warning.message) for warning in caught):
+        log.warning("No installed font has all the characters in %s; an .svg keeps them", path)

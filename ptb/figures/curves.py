@@ -1,6 +1,7 @@
 """Learning curves."""
 
 import itertools
+import os
 from collections.abc import Sequence
 
 from ptb.errors import PtbError
@@ -10,10 +11,10 @@ from ptb.run.folder import RunFolder
 from ptb.run.records import Epoch
 
 
-def plot(runs: Sequence[PathLike], out: PathLike) -> None:
+def plot(runs: PathLike | Sequence[PathLike], out: PathLike) -> None:
     """Draw the runs' perplexities against epochs and against time, as PNG, SVG or PDF."""
     curves = {}
-    for run in runs:
+    for run in [runs] if isinstance(runs, str | os.PathLike) else runs:
         folder = RunFolder(run)
         folder.read_manifest()
         if not (epochs := folder.read_metrics()):

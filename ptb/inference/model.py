@@ -122,7 +122,7 @@ class Model:
             *self.scorer.read(self._prefix_ids(prompt, as_is)),
             samples=count,
             words=words,
-            seed=secrets.randbits(64) if seed is None else seed,
+            seed=secrets.randbits(64) if seed is None else int(seed),
             banned=-1 if allow_unk else self.vocabulary.unk,
             temperature=temperature,
             top_k=top_k,

@@ -23,10 +23,9 @@ def export(run: PathLike | Model, out: PathLike) -> Path:
         vocabulary_file = Path(scratch, "vocab.txt")
         vocabulary_file.write_bytes(model.vocabulary.to_text().encode())
         module, signatures = _serving_module(model, vocabulary_file)
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         try:
             partial.mkdir(parents=True)
-            tf.saved_model.save(module, str(partial), signatures, options)
+            tf.saved_model.save(module, str(partial), signatures)
             partial.replace(path)
         except tf.errors.OpError as error:
             raise OSError(" ".join(error.message.split())) from error

@@ -11,7 +11,7 @@ from ptb.reader.vocabulary import EOS, Vocabulary
 
 SPACE = "▁"  # a space, as the `characters` tokenizer's token
 
-_WORD = regex.compile(r"<unk>|<eos>|\w+(?:(?:['-]|(?<=\d)[.,:](?=\d))\w+)*|(?! )\X")
+_WORD = regex.compile(r"<unk>|<eos>|\w+(?:(?:['-]|(?<=\d)[.,:](?=\d))\w+)*|\X")
 _CHARACTER = regex.compile(r"<unk>|<eos>|\X")
 _LOOSE_SPACE = regex.compile(r" (?=[.,;:!?%)\]])|(?<=[(\[$]) ")
 _UNSPACED_SCRIPT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
@@ -31,7 +31,7 @@ class Tokenizer:
         if self.name == "whitespace":
             tokens = line.split()
         elif self.name == "words":
-            tokens = _WORD.findall(" ".join(straighten(line).split()))
+            tokens = [token for part in straighten(line).split() for token in _WORD.findall(part)]
         else:
             tokens = _CHARACTER.findall(SPACE.join(line.split()))
         return self._respeller.respell(tokens) if self._respeller else tokens

@@ -16,7 +16,7 @@ _PIECE = regex.compile(
       <\w+>                                        # <unk>
     | \p{L}{0,3}\$                                 # $, US$
     | (?:\B\.(?=\d))?\w+ (?:(?:\.'|[-'&/.]|(?<=\d)[,:](?=\d))\w+)*+ (?:\.|(?<=[sS])')?
-    | (?!\s)\X
+    | \X
     """,
     regex.VERBOSE,
 )
@@ -38,7 +38,7 @@ class Respeller:
 
     def respell(self, tokens: list[str]) -> list[str]:
         """A token in the vocabulary stays as it is. So does one that nothing mends."""
-        respelt = []
+        respelt, in_quotes = [], False
         for token in tokens:
             if token in self._known:
                 respelt.append(token)
@@ -49,7 +49,11 @@ class Respeller:
             elif not self._tokens_are_words:
                 respelt.append(token)
             else:
-                for piece in _PIECE.findall(plain):
+                for piece in (piece for part in plain.split() for piece in _PIECE.findall(part)):
+                    if piece == "'":
+                        in_quotes = not in_quotes
+                    elif in_quotes and piece.endswith("'") and self._drops_punctuation:
+                        in_quotes, piece = False, piece[:-1]  # it closes them: no possessive
                     respelt += self._respell_piece(piece)
         return respelt
 

@@ -37,10 +37,10 @@ class RunFolder:
 
     def check_usable(self) -> None:
         """Refuse a place that is neither a run nor empty."""
-        if self.exists() or not self.path.exists():
-            return
         ours = (self._lock_file.name, PARTIAL_SUFFIX)
-        if self.path.is_file() or any(not f.name.endswith(ours) for f in self.path.iterdir()):
+        if self.exists():
+            Manifest.read(self.manifest_file)  # another program may use that name too
+        elif self.path.is_file() or any(not f.name.endswith(ours) for f in self.path.glob("*")):
             raise PtbError(f"{self.path} holds other files and no run.json; choose another --out")
 
     @contextmanager
@@ -70,14 +70,15 @@ class RunFolder:
             reason = "it has no run.json" if self.path.exists() else "it does not exist"
             raise PtbError(f"{self.path} is not a run folder: {reason}; `ptb train` makes one")
         manifest = Manifest.read(self.manifest_file)
-        expected = _config_bytes(manifest).splitlines()
+        # An earlier release may have had fewer keys.
+        expected = manifest.config.to_yaml(given_keys_only=True).encode().splitlines()
         if self.config_file.is_file() and self.config_file.read_bytes().splitlines() != expected:
             log.warning("%s is damaged or was edited; run.json's copy counts", self.config_file)
         return manifest
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_bytes(self.manifest_file, manifest.to_bytes())
-        write_bytes(self.config_file, _config_bytes(manifest))
+        write_bytes(self.config_file, manifest.config.to_yaml().encode())
 
     def read_vocabulary(self, manifest: Manifest) -> Vocabulary:
         try:
@@ -176,7 +177,3 @@ class RunFolder:
             return [Epoch.model_validate_json(line) for line in lines]
         except ValidationError:
             raise DamagedError(f"{self.metrics_file} is damaged") from None
-
-
-def _config_bytes(manifest: Manifest) -> bytes:
-    return manifest.config.to_yaml().encode()

@@ -92,7 +92,7 @@ class Manifest(BaseModel):
             return cls.model_validate(fields)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             reason = str(error).partition("\n")[0]
-            raise DamagedError(f"{path} is damaged or was edited ({reason})") from error
+            raise DamagedError(f"{path} is damaged, edited or not ptb-lm's ({reason})") from error
 
 
 def _checksum(fields: object) -> str:

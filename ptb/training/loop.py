@@ -193,6 +193,7 @@ class _Loop:
             corpus=self.request.corpus,
             tokens={split: len(stream) for split, stream in self.streams.items()},
             vocab_size=vocab_size,
+            valid_oov=self.streams["valid"].count_oov(),
             parameters=count_parameters(self.config, vocab_size),
             device=self.replicas.description,
             precision=self.manifest.precision,

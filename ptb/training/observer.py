@@ -14,6 +14,7 @@ class Plan:
     corpus: Corpus
     tokens: dict[str, int]  # of each split
     vocab_size: int
+    valid_oov: int  # validation tokens outside the vocabulary
     parameters: int
     device: str
     precision: str

@@ -71,7 +71,7 @@ class Recorder:
     def final_scores(self, manifest: Manifest, streams: dict[str, Stream]) -> Scores:
         """Those of the best weights, as read back from the folder."""
         model = load(self._folder.path)
-        if manifest.scores is None:
+        if manifest.scores is None or not self._folder.best_file.exists():
             valid, test = (model.scorer.perplexity(streams[split]) for split in ("valid", "test"))
             manifest.scores = Scores(valid_perplexity=valid, test_perplexity=test)
             self._folder.write_manifest(manifest)

@@ -152,11 +152,12 @@ class Request:
                     f"{path} holds a run that did not start from the weights now in "
                     f"{self.init_from}; choose another --out, or resume without --init-from"
                 )
-        epochs = self.config.max_max_epoch
-        if epochs > manifest.config.max_max_epoch and can_extend(manifest.config):
+        epochs, mend = self.config.max_max_epoch, "Choose another --out, or delete that folder."
+        if epochs > manifest.config.max_max_epoch and not can_extend(manifest.config):
+            mend = f"With cooldown, the rate depends on the run's length, so it cannot grow. {mend}"
+        elif epochs > manifest.config.max_max_epoch:
             manifest.config = manifest.config.model_copy(update={"max_max_epoch": epochs})
             manifest.scores = None
-        mend = "Choose another --out, or delete that folder to start over."
         self.check_same(manifest, f"{path} holds another run", mend)
 
         model = manifest.config, len(run.vocabulary)
