@@ -16,10 +16,10 @@ recurrent_keep_prob: 0.8
 
 optimizer: adamw
 learning_rate: 0.008
-weight_decay: 0.09
+weight_decay: 0.055
 max_grad_norm: 16
 
-max_max_epoch: 6
+max_max_epoch: 7
 warmup_steps: 30
 cooldown: 0.7
 lr_decay: 1

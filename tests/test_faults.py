@@ -1,5 +1,6 @@
 """After each fault, a run goes on to the unbroken result, or stops and names the cause."""
 
+import functools
 import json
 import os
 import random
@@ -27,7 +28,7 @@ from tests.helpers import (
 )
 
 KILLS = int(os.environ.get("PTB_TEST_KILLS", "4"))
-SAVE_OFTEN = "import ptb.training.recorder as r; r.SAVE_EVERY_SECONDS = 0"
+SAVE_OFTEN = "import ptb.training.recorder as r; r.SAVE_EVERY_SECONDS = 0"  # so kills hit saves
 SLOW_STEPS = """
 import time, ptb.cli.progress as p
 p.ProgressDisplay.stepped = lambda *_: (print("step", flush=True), time.sleep(0.1))"""
@@ -50,37 +51,26 @@ def damage(request):
 
 
 def test_random_kills(trained, tmp_path):
-    """Saving at every step puts many of the kills inside a save."""
-    chance, kills = random.Random(0), 0
-    for number in range(10 * KILLS):
+    """Each run is killed twice, in its first writes or its steps, and then runs to its end."""
+    chance = random.Random(0)
+    for number in range(KILLS // 2):
         run = tmp_path / f"run{number}"
-        while True:
-            command = Command(train_arguments(run, **DROPOUT), tmp_path / "log", setup=SAVE_OFTEN)
-            if kills < KILLS:
-                kill_at_random(command, run, chance)
-            if command.wait() == 0:
-                break
+        arguments = train_arguments(run, **DROPOUT)
+        # Right after an epoch's last step come its three writes, so aim there more often.
+        for step in sorted(chance.sample([*range(165), *[-1, 54, 109, 164] * 10], 2)):
+            command = Command(arguments, tmp_path / "log", setup=SAVE_OFTEN)
+            wait_until(functools.partial(has_reached, run, step))
+            time.sleep(chance.uniform(0, 0.02))
+            command.process.kill()
             assert command.wait() == -signal.SIGKILL, command.output
-            kills += 1
-        assert_same_run(run, trained)
+        assert_same_run(train_tiny(run, **DROPOUT).run, trained)
         assert not list(run.glob(".*partial"))
-        if kills == KILLS:
-            return
-    pytest.fail("the runs ended before they could be killed")
 
 
-def kill_at_random(command, run, chance):
-    """During the first writes, or some way into the steps."""
-    first = set(run.glob("state-*"))
-    if chance.random() < 0.2:
-        wait_until(lambda: (run / ".lock").exists() or not command.process.is_alive())
-        time.sleep(chance.uniform(0, 0.05))
-    else:
-        goal = chance.randint(2, 70) + max((int(path.stem[6:]) for path in first), default=0)
-        name = f"state-{min(goal, 165):010d}"
-        wait_until(lambda: any(path.stem >= name for path in run.glob("state-*")))
-        time.sleep(chance.uniform(0, 0.01))
-    command.process.kill()
+def has_reached(run, step):
+    if step < 0:
+        return run.exists()
+    return any(int(path.stem.removeprefix("state-")) >= step for path in run.glob("state-*"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
