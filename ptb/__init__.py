@@ -10,7 +10,6 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from ptb import loss as loss
-    from ptb.allocator import tune_allocator as tune_allocator
     from ptb.config import Config as Config
     from ptb.errors import PtbError as PtbError
     from ptb.figures.curves import plot as plot
@@ -37,7 +36,6 @@ _HOMES = {
     "load": "inference.model",
     "plot": "figures.curves",
     "train": "training.loop",
-    "tune_allocator": "allocator",
 }
 __all__ = ["loss"]
 __all__.extend(_HOMES)

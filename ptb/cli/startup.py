@@ -6,13 +6,15 @@ import os
 import sys
 import tempfile
 
-from ptb.allocator import tune_allocator
+from ptb.allocator import POOL_SETTINGS, use_huge_pages
 
 
 def start_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # failures still arrive as exceptions
+    for name, value in POOL_SETTINGS.items():
+        os.environ.setdefault(name, value)
     # Some start-up lines ignore that setting, so hold descriptor 2 back until the import is done.
     real_stderr = os.dup(2)
     with tempfile.TemporaryFile() as chatter:
@@ -32,4 +34,4 @@ def start_tensorflow() -> None:
             os.dup2(real_stderr, 2)
             os.close(real_stderr)
     tf.get_logger().setLevel(logging.ERROR)
-    tune_allocator()
+    use_huge_pages()

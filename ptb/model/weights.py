@@ -35,7 +35,9 @@ def initial_weights(config: Config, word_counts: np.ndarray) -> Weights:
         if len(shape) == 1 and name != "softmax_b":
             weights[name] = np.zeros(shape, np.float32)
         else:
-            weights[name] = (random.random(shape, np.float32) * 2 - 1) * config.init_scale
+            weights[name] = random.random(shape, np.float32)
+            weights[name] -= 0.5  # in place, since a large model's copies would set its peak memory
+            weights[name] *= 2 * config.init_scale
     if config.unigram_bias:
         smoothed = word_counts + 1
         weights["softmax_b"] = np.log(smoothed / smoothed.sum()).astype(np.float32)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ptb.allocator import pooled_tensors
 from ptb.config import Config, config_name, load_config, make_config
 from ptb.errors import DivergedError, Interrupted, PtbError
 from ptb.files import PathLike
@@ -77,7 +78,8 @@ def train(
     check_fits(config, vocab_size=0)  # refuse what is hopeless before reading any text
 
     request = Request(config, find_corpus(data), folder, init_from, observer is not None)
-    replicas = Replicas(config.batch_size)
+    with pooled_tensors():
+        replicas = Replicas(config.batch_size)
     with replicas.watching_workers(), folder.locked() if replicas.is_chief else nullcontext():
         loop = _Loop(request, _agree_on_start(request, replicas), replicas, tensorboard)
         return loop.run(max_steps, observer or Observer())

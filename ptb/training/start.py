@@ -126,8 +126,10 @@ class Request:
         train = self.streams(manifest, vocabulary)["train"]
         Windows(train, config.batch_size, config.num_steps)  # refuses a text that is too short
         shapes = state_shapes(config, len(vocabulary))
-        arrays = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        arrays |= weights or initial_weights(config, train.word_counts())
+        arrays = weights or initial_weights(config, train.word_counts())
+        arrays |= {
+            name: np.zeros(shapes[name], np.float32) for name in shapes if name not in arrays
+        }
         self.folder.write_manifest(manifest)
         self.folder.write_vocabulary(vocabulary)
         self.folder.write_state(arrays, Progress())
