@@ -87,6 +87,14 @@ def test_a_killed_worker_stops_the_other_and_the_run_resumes(victim, one_device,
     assert_close(tmp_path / "run0", one_device["sgd"])
 
 
+def test_sigterm_on_one_worker_saves_and_stops_both(tmp_path):
+    workers = start_workers(tmp_path, setup=SLOW_STEPS)
+    wait_until(lambda: "Epoch" in workers[0].output)
+    workers[1].send(signal.SIGTERM)
+    assert [worker.wait() for worker in workers] == [128 + signal.SIGTERM] * 2
+    assert "Stopped and saved" in workers[0].output
+
+
 @pytest.mark.parametrize(
     ("job", "cause"),
     [("worker", "does not divide among 3"), ("ps", "TF_CONFIG")],

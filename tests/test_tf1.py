@@ -94,6 +94,12 @@ def test_text_without_unk_keeps_its_perplexity(tmp_path):
     assert_close(ptb.load(run).evaluate().perplexity, 8.484431)
 
 
+def test_the_training_file_alone_gives_the_same_ids(tmp_path):
+    model = ptb.load(ptb.import_tf1(TF1 / "basic/trained", CORPUS / "ptb.train.txt", tmp_path))
+    assert model.vocabulary.words == json.loads((TF1 / "basic/expected.json").read_text())["vocab"]
+    assert not model.config.keep_blank_lines
+
+
 def test_refusals(cli, stopped, tmp_path):
     other = write_words(tmp_path / "other.txt", 50, 1000)
     for checkpoint, data, out, cause in [

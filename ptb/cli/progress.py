@@ -2,6 +2,7 @@
 
 import sys
 import time
+from pathlib import Path
 from typing import Any, Self
 
 from tqdm import tqdm
@@ -28,7 +29,9 @@ class ProgressDisplay(Observer):
         self._plan = plan
         config, corpus = plan.config, plan.corpus
         tokens = " / ".join(f"{plan.tokens[split]:,}" for split in ("train", "valid", "test"))
-        _say(f"Data    {corpus.path}: {tokens} tokens, {plan.vocab_size:,} words")
+        here = Path.cwd()
+        place = corpus.path.relative_to(here) if here in corpus.path.parents else corpus.path
+        _say(f"Data    {place}: {tokens} tokens, {plan.vocab_size:,} words")
         if corpus.is_one_file:
             _say("        one file: its end is held out for test, and the part before for valid")
         if plan.valid_oov:

@@ -11,8 +11,8 @@ from ptb.config import Config, make_config
 from ptb.errors import PtbError
 from ptb.files import PathLike
 from ptb.model.weights import Weights, weight_shapes
-from ptb.reader.corpus import Corpus, find_corpus
-from ptb.reader.encoding import Encoder
+from ptb.reader.corpus import find_corpus
+from ptb.reader.encoding import EOS_CODE, Encoder
 from ptb.reader.tokenizer import Tokenizer
 from ptb.reader.vocabulary import UNK, Vocabulary, by_falling_count
 from ptb.run.folder import RunFolder
@@ -34,7 +34,7 @@ def import_tf1(checkpoint: PathLike, data: PathLike | None, out: PathLike) -> Pa
     """Sizes come from the checkpoint, and the vocabulary from the training text at `data`."""
     config, weights = _read_checkpoint(_find_prefix(Path(checkpoint).expanduser()))
     corpus = find_corpus(data)
-    words = _tutorial_words(corpus, len(weights["embedding"]))
+    words, has_blank_lines = _tutorial_words(corpus.files["train"], len(weights["embedding"]))
     if UNK not in words:
         log.warning("The text has no %s; adding one that is next to impossible", UNK)
         words.append(UNK)
@@ -43,7 +43,9 @@ def import_tf1(checkpoint: PathLike, data: PathLike | None, out: PathLike) -> Pa
         bias = weights["softmax_b"]
         weights["softmax_b"] = np.append(bias, bias.min() + np.float32(UNSEEN_BIAS))
     vocabulary = Vocabulary(words)
-    config = config.model_copy(update={"vocab_size": len(words), "keep_blank_lines": True})
+    config = config.model_copy(
+        update={"vocab_size": len(words), "keep_blank_lines": has_blank_lines}
+    )
     manifest = Manifest.describe(config, "float32", vocabulary, corpus)
     manifest.origin = "tf1"
 
@@ -101,13 +103,14 @@ def _read_checkpoint(prefix: str) -> tuple[Config, Weights]:
     return config, {name: array.astype(np.float32) for name, array in weights.items()}
 
 
-def _tutorial_words(corpus: Corpus, size: int) -> list[str]:
-    """Every word of the training text. The tutorial counted a blank line as an `<eos>`."""
-    text = corpus.read(Encoder(Tokenizer("whitespace"), keep_blank_lines=True), ("train",))["train"]
+def _tutorial_words(path: Path, size: int) -> tuple[list[str], bool]:
+    """Every word of the whole file, and whether it has blank lines: each was an `<eos>` to TF1."""
+    text = Encoder(Tokenizer("whitespace"), keep_blank_lines=True).encode_file(path)
     counts = {w: n for w, n in zip(text.types, text.type_counts().tolist(), strict=True) if n}
     if len(counts) != size:
         raise PtbError(
-            f"the checkpoint has {size:,} words and {corpus.files['train']} has {len(counts):,}; "
+            f"the checkpoint has {size:,} words and {path} has {len(counts):,}; "
             "give the --data that it was trained on"
         )
-    return by_falling_count(counts)
+    ends = text.codes == EOS_CODE
+    return by_falling_count(counts), bool(ends[0] or (ends[1:] & ends[:-1]).any())
