@@ -3,6 +3,8 @@
 import os
 import sys
 import tempfile
+import termios
+import threading
 from pathlib import Path
 
 import ptb
@@ -19,7 +21,10 @@ def train(meter: Meter) -> None:
             super().stepped(*figures)
             meter.did(config.batch_size * config.num_steps)
 
-    sys.stderr = os.fdopen(os.openpty()[1], "w")  # a terminal, so that the bar is drawn
+    screen, terminal = os.openpty()  # so that the bar is drawn
+    termios.tcsetwinsize(terminal, (24, 100))
+    threading.Thread(target=os.fdopen(screen, "rb").read, daemon=True).start()
+    sys.stderr = os.fdopen(terminal, "w")
     out = tempfile.mkdtemp(dir=meter.job["scratch"])
     ptb.train(config, data=meter.job["data"], out=out, observer=Display())
 

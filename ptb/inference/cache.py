@@ -12,7 +12,7 @@ import numpy as np
 from ptb.inference.scorer import Scored
 
 WINDOW = 2000
-THETAS = np.geomspace(0.01, 2.56, 9)
+THETAS = np.geomspace(0.02, 40.96, 12)  # wide, since the size of h differs much between models
 STRENGTHS = np.linspace(0, 0.5, 26)
 
 
