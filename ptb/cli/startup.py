@@ -12,9 +12,9 @@ from ptb.allocator import POOL_SETTINGS, use_huge_pages
 def start_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # failures still arrive as exceptions
     for name, value in POOL_SETTINGS.items():
         os.environ.setdefault(name, value)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # failures still arrive as exceptions
     # Some start-up lines ignore that setting, so hold descriptor 2 back until the import is done.
     real_stderr = os.dup(2)
     with tempfile.TemporaryFile() as chatter:

@@ -10,18 +10,8 @@ from ptb.inference.scorer import SHORT_WINDOW, Scorer, Window
 from ptb.perplexity import perplexity
 from ptb.reader.vocabulary import EOS, UNK, Vocabulary
 
-SENTENCE_WINDOWS = (
-    8,
-    12,
-    16,
-    20,
-    24,
-    28,
-    32,
-    40,
-    48,
-    64,
-)  # so that one sentence is one window, barely padded
+# Steps, chosen so that one sentence is one window, barely padded.
+SENTENCE_WINDOWS = (8, 12, 16, 20, 24, 28, 32, 40, 48, 64)
 
 
 @dataclass(frozen=True)
