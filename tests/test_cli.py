@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 import ptb
-from tests.helpers import CORPUS, ROOT
+from ptb.run.folder import RunFolder
+from tests.helpers import CORPUS, ROOT, write_zero_run
 
 
 def python(*arguments, **options):
@@ -59,6 +60,15 @@ def test_sentences_json_and_summary(score, trained, model):
         "OOVs:\t1",
         "Tokens:\t12",
     ]
+
+
+def test_an_overflowing_perplexity_is_null_in_json(score, cli, tmp_path):
+    run = write_zero_run(tmp_path / "run", ["<eos>", "<unk>", "fox"])
+    weights = ptb.load(run).run.read_weights() | {"softmax_b": np.float32([0, 1e4, 0])}
+    RunFolder(run).write_best(weights, 0, 1)
+    assert json.loads(score(run, "fox fox", "--json").out)["perplexity"] is None
+    evaluation = cli("evaluate", run, "--text", tmp_path / "input.txt", "--json")
+    assert json.loads(evaluation.out)["perplexity"] is None
 
 
 def test_score_answers_a_pipe_line_by_line_and_ends_quietly_when_it_closes(zero):

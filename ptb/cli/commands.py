@@ -1,13 +1,13 @@
 """Each command checks what it can, starts TensorFlow, calls the library and prints the result."""
 
 import dataclasses
-import json
 import sys
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
 import ptb
 from ptb.cli.lesson import format_lesson
+from ptb.cli.output import print_json
 from ptb.cli.progress import ProgressDisplay
 from ptb.cli.scoring import open_input, print_scores
 from ptb.cli.startup import start_tensorflow
@@ -58,7 +58,7 @@ def evaluate(args: Namespace) -> None:
         dynamic=args.dynamic,
     )
     if args.json:
-        _print_json(dataclasses.asdict(result) | {"adapted": bool(result.adaptation)})
+        print_json(dataclasses.asdict(result) | {"adapted": bool(result.adaptation)})
         return
     for run, settings in zip(args.runs, result.adaptation, strict=False):
         chosen = ", ".join(f"{key} {value:g}" for key, value in settings.items())
@@ -80,7 +80,7 @@ def predict(args: Namespace) -> None:
     """Show the likeliest next words."""
     predictions = _load([args.run])[0].predict(args.prefix, args.top, as_is=args.as_is)
     if args.json:
-        _print_json([prediction._asdict() for prediction in predictions])
+        print_json([prediction._asdict() for prediction in predictions])
         return
     for prediction in predictions:
         print(f"{prediction.probability:.6f}  {prediction.word}")
@@ -92,7 +92,7 @@ def generate(args: Namespace) -> None:
     options = {name: getattr(args, name) for name in names}
     texts = _load([args.run])[0].generate(args.prompt, args.words, **options)
     if args.json:
-        _print_json(texts)
+        print_json(texts)
     else:
         print("\n\n".join(text.removesuffix("\n") for text in texts))
 
@@ -109,7 +109,7 @@ def explain(args: Namespace) -> None:
         sizes = lesson.hidden_size, lesson.logits_shape[1]
         draw_reshaping(lesson.input_words, lesson.target_words, *sizes, args.figure)
     if args.json:
-        _print_json(dataclasses.asdict(lesson))
+        print_json(dataclasses.asdict(lesson))
     else:
         print(format_lesson(lesson))
 
@@ -142,8 +142,3 @@ def _load(paths: list[str], checkpoint: Checkpoint = "best") -> list["Model"]:
     runs = [SavedRun.open(path) for path in paths]  # a wrong path need not wait for TensorFlow
     start_tensorflow()
     return [ptb.Model(run, checkpoint) for run in runs]
-
-
-def _print_json(value: object) -> None:
-    finite = json.loads(json.dumps(value), parse_constant=lambda _: None)  # JSON has no infinity
-    print(json.dumps(finite, ensure_ascii=False))

@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import json
 import queue
 import sys
 import threading
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from ptb.cli.output import print_json
 from ptb.perplexity import perplexity
 from ptb.reader.lines import canonical, is_blank, read_lines
 
@@ -47,7 +47,7 @@ def print_scores(model: "Model", file: BinaryIO, args: Namespace) -> None:
             summary.add(score)
             if args.json:
                 label = {"key": keys[place]} if keys else {"sentence_id": number}
-                print(json.dumps(label | _record(score), ensure_ascii=False))
+                print_json(label | _record(score))
             elif keys:
                 print(f"{keys[place]} {abs(score.log_probability):.4f}")
             elif args.format == "tokens":
