@@ -58,6 +58,7 @@ class Config(BaseModel):
     )
     word_keep_prob: float = _key(1.0, "Share of word types kept in a window's input.", gt=0, le=1)
     recurrent_keep_prob: float = _key(1.0, "Share of recurrent weights kept.", gt=0, le=1)
+    projection_keep_prob: float = _key(1.0, "Share kept on the projection's output.", gt=0, le=1)
     unigram_bias: bool = _key(False, "Start the softmax bias at the words' log frequencies.")
     optimizer: Literal["sgd", "adamw"] = _key("sgd", "The update rule.")
     momentum: float = _key(0.8, "AdamW's first beta.", ge=0, lt=1)
@@ -86,6 +87,8 @@ class Config(BaseModel):
         for key in ("momentum", "weight_decay"):
             if self.optimizer != "adamw" and getattr(self, key) != Config.model_fields[key].default:
                 raise ValueError(f"{key} needs `optimizer: adamw`")
+        if self.projection_keep_prob < 1 and not self.tied_size:
+            raise ValueError("projection_keep_prob needs a `tied_size`")
         return self
 
     @property

@@ -65,6 +65,7 @@ def test_as_people_type_it(load, content):
         ("learning_rate: 1/0", "number"),
         ("weight_decay: 0.1", "adamw"),
         ("momentum: 0.9", "adamw"),
+        ("projection_keep_prob: 0.9", "tied_size"),
         ("seed: " + "[" * 30_000, "flat"),
         ("a: &x 1\nb: *x", "line 2"),
         ("seed: !!python/object/apply:os.getpid []", "flat"),

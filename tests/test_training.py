@@ -50,7 +50,7 @@ def test_resuming_in_a_new_process_is_exact(stopped, trained, tmp_path):
 
 
 def test_resuming_is_exact_with_every_modern_option(tmp_path):
-    settings = MODERN | DROPOUT
+    settings = MODERN | DROPOUT | {"projection_keep_prob": 0.9}
     unbroken = train_tiny(tmp_path / "unbroken", **settings)
     assert unbroken.test_perplexity < 10
     assert not train_tiny(tmp_path / "run", max_steps=70, **settings).complete
@@ -170,6 +170,17 @@ def test_warmup_and_cooldown():
     config = make_config({"warmup_steps": 2, "cooldown": 0.5, "max_max_epoch": 1})
     rates = [learning_rate(config, step, 8) for step in range(8)]
     assert rates == [0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25]
+
+
+@pytest.mark.parametrize("sampled_words", [0, 24])
+def test_projection_dropout_acts_in_training_alone(sampled_words, tmp_path):
+    frozen = MODERN | {"learning_rate": 0, "init_scale": 1, "sampled_words": sampled_words}
+    plain, dropped = (
+        train_tiny(tmp_path / str(keep), max_max_epoch=1, projection_keep_prob=keep, **frozen)
+        for keep in (1, 0.3)
+    )
+    assert dropped.epochs[0].train_perplexity > 1.1 * plain.epochs[0].train_perplexity
+    assert dropped.test_perplexity == plain.test_perplexity
 
 
 def test_adamw_follows_keras():

@@ -57,30 +57,30 @@ class Network(tf.Module):
         """
         config, weights, dtype = self.config, self.weights, self.product_dtype
 
-        def drop(values: tf.Tensor, keep_prob: float) -> tf.Tensor:
-            return noise.dropout(values, keep_prob) if noise and keep_prob < 1 else values
-
         ids = tf.transpose(ids)  # time comes first in here, so that a step's rows lie together
         steps, batch_size = tf.shape(ids)[0], tf.shape(ids)[1]
         carry = None if restarts is None else tf.where(tf.transpose(restarts), 0.0, 1.0)[..., None]
 
         values = tf.gather(weights["embedding"], ids)
         if noise and config.word_keep_prob < 1:
-            values *= tf.gather(drop(tf.ones([self.vocab_size, 1]), config.word_keep_prob), ids)
-        values = drop(values, config.input_keep_prob or config.keep_prob)
+            word_scales = noise.dropout(tf.ones([self.vocab_size, 1]), config.word_keep_prob)
+            values *= tf.gather(word_scales, ids)
+        values = _drop(values, config.input_keep_prob or config.keep_prob, noise)
 
         states = []
         for layer in range(config.num_layers):
             name = f"lstm{layer}"
             drive = dense(rows_of(values), weights[f"{name}_input_w"], weights[f"{name}_b"], dtype)
             drive = tf.reshape(drive, [steps, batch_size, 4 * config.hidden_size])
-            kernel = drop(weights[f"{name}_recurrent_w"], config.recurrent_keep_prob)
+            kernel = _drop(weights[f"{name}_recurrent_w"], config.recurrent_keep_prob, noise)
             values, layer_state = recur(drive, kernel, state[layer], dtype, carry)
-            values = drop(values, config.keep_prob)
+            values = _drop(values, config.keep_prob, noise)
             states.append(layer_state)
         return tf.transpose(values, [1, 0, 2]), tf.stack(states)
 
-    def logits(self, outputs: tf.Tensor, words: tf.Tensor | None = None) -> tf.Tensor:
+    def logits(
+        self, outputs: tf.Tensor, words: tf.Tensor | None = None, noise: Noise | None = None
+    ) -> tf.Tensor:
         """`[rows, vocab]` logits of `[rows, hidden]` outputs; or only the columns of `words`."""
         weights, dtype = self.weights, self.product_dtype
 
@@ -89,7 +89,12 @@ class Network(tf.Module):
 
         if self.config.tied_size:
             outputs = dense(outputs, weights["projection_w"], weights["projection_b"], dtype)
+            outputs = _drop(outputs, self.config.projection_keep_prob, noise)
             kernel = tf.transpose(chosen(weights["embedding"]))
         else:
             kernel = chosen(weights["softmax_w"], axis=1)
         return dense(outputs, kernel, chosen(weights["softmax_b"]), dtype)
+
+
+def _drop(values: tf.Tensor, keep_prob: float, noise: Noise | None) -> tf.Tensor:
+    return noise.dropout(values, keep_prob) if noise and keep_prob < 1 else values

@@ -98,13 +98,13 @@ class Trainer:
         key: tf.Tensor,
         sample: Sample | None,
     ) -> tuple[tf.Tensor, dict[str, Gradient], tf.Tensor]:
-        network, config = self._training_network, self._config
+        network, config, noise = self._training_network, self._config, Noise(key)
         with tf.GradientTape() as tape:
-            outputs, state = network.outputs(inputs, state, Noise(key))
+            outputs, state = network.outputs(inputs, state, noise)
             if sample is None:
-                logits = network.logits(rows_of(outputs))
+                logits = network.logits(rows_of(outputs), noise=noise)
             else:
-                logits = network.logits(rows_of(outputs), sample.words) - sample.log_chances
+                logits = network.logits(rows_of(outputs), sample.words, noise) - sample.log_chances
             losses = token_losses(logits, targets)
             cost = tf.reduce_sum(losses) / config.batch_size
         gradients = tape.gradient(cost, dict(network.weights))
