@@ -1,4 +1,4 @@
-# The lowest perplexity that we reach on two cores within two hours.
+# Well below the tutorial's large model, in under two hours on two cores.
 num_layers: 1
 hidden_size: 640
 tied_size: 256
