@@ -4,6 +4,9 @@ import json
 
 
 def print_json(value: object) -> None:
-    """JSON has no infinity, so a perplexity that overflows prints as null."""
-    finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
-    print(json.dumps(finite, ensure_ascii=False))
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except ValueError:  # JSON has no infinity, so a perplexity that overflows prints as null
+        finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
+        text = json.dumps(finite, ensure_ascii=False)
+    print(text)
