@@ -2,6 +2,8 @@
 num_layers: 1
 hidden_size: 640
 tied_size: 256
+shortcut: true
+state_gate: true
 init_scale: 0.08
 unigram_bias: true
 
@@ -9,18 +11,20 @@ batch_size: 32
 num_steps: 32
 sampled_words: 1024
 
-input_keep_prob: 0.5
-keep_prob: 0.75
-projection_keep_prob: 0.75
+input_keep_prob: 0.55
+keep_prob: 0.85
+state_keep_prob: 0.75
+projection_keep_prob: 0.7
 word_keep_prob: 0.97
-recurrent_keep_prob: 0.6
 
 optimizer: adamw
-learning_rate: 0.006
-weight_decay: 0.04
+learning_rate: 0.0065
+square_momentum: 0.9999
+embedding_damping: 0.5
+weight_decay: 0.06
 max_grad_norm: 16
 
-max_max_epoch: 35
+max_max_epoch: 28
 warmup_steps: 100
 cooldown: 0.7
 lr_decay: 1

@@ -53,15 +53,20 @@ class Config(BaseModel):
     tied_size: int = _key(
         0, "Width of an embedding shared with the softmax; 0 for none.", ge=0, le=65_536
     )
+    shortcut: bool = _key(False, "Let the projection read the input word's embedding too.")
+    state_gate: bool = _key(False, "Let a layer's input scale the h that it meets.")
     input_keep_prob: float | None = _key(
         None, "Share kept on the embedding's output; `keep_prob` if unset.", gt=0, le=1
     )
     word_keep_prob: float = _key(1.0, "Share of word types kept in a window's input.", gt=0, le=1)
     recurrent_keep_prob: float = _key(1.0, "Share of recurrent weights kept.", gt=0, le=1)
+    state_keep_prob: float = _key(1.0, "Share of h kept, by one mask a window.", gt=0, le=1)
     projection_keep_prob: float = _key(1.0, "Share kept on the projection's output.", gt=0, le=1)
     unigram_bias: bool = _key(False, "Start the softmax bias at the words' log frequencies.")
     optimizer: Literal["sgd", "adamw"] = _key("sgd", "The update rule.")
     momentum: float = _key(0.8, "AdamW's first beta.", ge=0, lt=1)
+    square_momentum: float = _key(0.99, "AdamW's second beta.", ge=0, le=0.99999)
+    embedding_damping: float = _key(0.0, "Shortens AdamW's steps for rare words.", ge=0, le=100)
     weight_decay: float = _key(0.0, "AdamW's decay of matrices, per unit of rate.", ge=0, le=100)
     warmup_steps: int = _key(0, "Steps over which the rate rises from zero.", ge=0, le=10**9)
     cooldown: float = _key(0.0, "Last share of the run, where the rate falls to zero.", ge=0, le=1)
@@ -84,11 +89,13 @@ class Config(BaseModel):
 
     @model_validator(mode="after")
     def _refuse_idle_keys(self) -> Self:
-        for key in ("momentum", "weight_decay"):
-            if self.optimizer != "adamw" and getattr(self, key) != Config.model_fields[key].default:
+        changed = self.model_dump(exclude_defaults=True)
+        for key in ("momentum", "square_momentum", "embedding_damping", "weight_decay"):
+            if key in changed and self.optimizer != "adamw":
                 raise ValueError(f"{key} needs `optimizer: adamw`")
-        if self.projection_keep_prob < 1 and not self.tied_size:
-            raise ValueError("projection_keep_prob needs a `tied_size`")
+        for key in ("shortcut", "projection_keep_prob"):
+            if key in changed and not self.tied_size:
+                raise ValueError(f"{key} needs a `tied_size`")
         return self
 
     @property

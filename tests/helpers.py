@@ -34,6 +34,8 @@ TINY = {
 }
 MODERN = {
     "tied_size": 8,
+    "shortcut": True,
+    "state_gate": True,
     "optimizer": "adamw",
     "learning_rate": 0.02,
     "weight_decay": 0.1,

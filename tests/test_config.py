@@ -66,6 +66,8 @@ def test_as_people_type_it(load, content):
         ("weight_decay: 0.1", "adamw"),
         ("momentum: 0.9", "adamw"),
         ("projection_keep_prob: 0.9", "tied_size"),
+        ("shortcut: true", "tied_size"),
+        ("embedding_damping: 0.5", "adamw"),
         ("seed: " + "[" * 30_000, "flat"),
         ("a: &x 1\nb: *x", "line 2"),
         ("seed: !!python/object/apply:os.getpid []", "flat"),

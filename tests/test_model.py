@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from ptb.config import load_config, make_config
 from ptb.model.cost import token_losses
+from ptb.model.lstm import rows_of
 from ptb.model.network import Network, compiled
 from ptb.model.noise import Noise
 from ptb.model.weights import count_parameters, initial_weights, weight_shapes
@@ -17,13 +18,16 @@ def plain_formula(network, ids, state, restarts):
     outputs = []
     for t in range(STEPS):
         x, keep = tf.gather(w["embedding"], ids[:, t]), np.float32(~restarts[:, t, None])
+        embedded = x
         for n, (c, h) in enumerate(layers):
+            if network.config.state_gate:
+                h *= 2 * tf.sigmoid(x @ w[f"lstm{n}_gate_w"] + w[f"lstm{n}_gate_b"])
             z = x @ w[f"lstm{n}_input_w"] + (h * keep) @ w[f"lstm{n}_recurrent_w"] + w[f"lstm{n}_b"]
             i, j, f, o = tf.split(z, 4, axis=1)
             c = tf.sigmoid(f) * c * keep + tf.sigmoid(i) * tf.tanh(j)
             x = tf.sigmoid(o) * tf.tanh(c)
             layers[n] = [c, x]
-        outputs.append(x)
+        outputs.append(tf.concat([x, embedded], 1) if network.config.shortcut else x)
     return tf.stack(outputs, axis=1), tf.stack(layers)
 
 
@@ -35,10 +39,10 @@ def plain_logits(network, rows):
     return narrow @ tf.transpose(w["embedding"]) + w["softmax_b"]
 
 
-def results(tied_size, precision=None):
+def results(settings, precision=None):
     """Logits, state and all gradients, from a state that is not zero. No precision: the formula."""
     random = np.random.default_rng(0)
-    config = make_config({"hidden_size": HIDDEN, "tied_size": tied_size})
+    config = make_config({"hidden_size": HIDDEN} | settings)
     shapes = weight_shapes(config, VOCAB)
     weights = {name: np.float32(random.uniform(-0.6, 0.6, s)) for name, s in shapes.items()}
     network = Network(config, weights).with_precision(precision or "float32")
@@ -50,11 +54,11 @@ def results(tied_size, precision=None):
             tape.watch(state)
             if precision:
                 outputs, last = network.outputs(ids, state, restarts=restarts)
-                logits = network.logits(tf.reshape(outputs, [-1, HIDDEN]))
+                logits = network.logits(rows_of(outputs))
                 losses = token_losses(logits, targets)
             else:
                 outputs, last = plain_formula(network, ids, state, restarts)
-                logits = plain_logits(network, tf.reshape(outputs, [-1, HIDDEN]))
+                logits = plain_logits(network, rows_of(outputs))
                 losses = tf.nn.sparse_softmax_cross_entropy_with_logits(targets.ravel(), logits)
             cost = tf.reduce_sum(losses) + tf.reduce_sum(last**2)
         gradients = tape.gradient(cost, [state, *network.weights.values()])
@@ -64,14 +68,34 @@ def results(tied_size, precision=None):
     return (compiled(compute) if precision else compute)(state)
 
 
-@pytest.mark.parametrize("tied_size", [0, 7])
-def test_outputs_and_gradients_equal_a_plain_formula(tied_size):
-    for fast, plain in zip(results(tied_size, "float32"), results(tied_size), strict=True):
+@pytest.mark.parametrize(
+    "settings", [{}, {"tied_size": 7}, {"tied_size": 7, "shortcut": True, "state_gate": True}]
+)
+def test_outputs_and_gradients_equal_a_plain_formula(settings):
+    for fast, plain in zip(results(settings, "float32"), results(settings), strict=True):
         np.testing.assert_allclose(fast, plain, atol=1e-5)
 
 
+@pytest.mark.parametrize("state_gate", [False, True])
+def test_state_dropout_holds_one_mask_for_a_whole_window(state_gate):
+    settings = {"num_layers": 1, "hidden_size": 40, "state_gate": state_gate}
+    config = make_config(settings | {"state_keep_prob": 0.5})
+    weights = initial_weights(config, np.ones(VOCAB))
+    network, ids = Network(config, weights), np.arange(STEPS)[None]
+    with tf.GradientTape() as tape:
+        dropped, _ = network.outputs(ids, network.zero_state(1), Noise(tf.constant([0])))
+    gradient = tape.gradient(dropped, network.weights["lstm0_recurrent_w"])
+    kept = np.any(gradient, axis=1, keepdims=True)
+    assert 10 < kept.sum() < 30
+
+    # For one row, that is the same as dropping those units' recurrent weights.
+    weights["lstm0_recurrent_w"] = weights["lstm0_recurrent_w"] * kept * 2
+    expected, _ = Network(config, weights).outputs(ids, network.zero_state(1))
+    np.testing.assert_allclose(dropped, expected, atol=1e-6)
+
+
 def test_bfloat16_gradients_agree_with_float32():
-    pairs = zip(results(0, "bfloat16"), results(0), strict=True)
+    pairs = zip(results({}, "bfloat16"), results({}), strict=True)
     errors = [np.linalg.norm(half - full) / np.linalg.norm(full) for half, full in pairs]
     assert 1e-4 < max(errors) < 0.02  # the lower bound shows that bfloat16 was used
 

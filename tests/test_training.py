@@ -50,7 +50,8 @@ def test_resuming_in_a_new_process_is_exact(stopped, trained, tmp_path):
 
 
 def test_resuming_is_exact_with_every_modern_option(tmp_path):
-    settings = MODERN | DROPOUT | {"projection_keep_prob": 0.9}
+    settings = MODERN | DROPOUT | {"projection_keep_prob": 0.9, "state_keep_prob": 0.9}
+    settings |= {"square_momentum": 0.999, "embedding_damping": 0.5}
     unbroken = train_tiny(tmp_path / "unbroken", **settings)
     assert unbroken.test_perplexity < 10
     assert not train_tiny(tmp_path / "run", max_steps=70, **settings).complete
@@ -172,9 +173,8 @@ def test_warmup_and_cooldown():
     assert rates == [0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25]
 
 
-@pytest.mark.parametrize("sampled_words", [0, 24])
-def test_projection_dropout_acts_in_training_alone(sampled_words, tmp_path):
-    frozen = MODERN | {"learning_rate": 0, "init_scale": 1, "sampled_words": sampled_words}
+def test_projection_dropout_acts_in_training_alone(tmp_path):
+    frozen = MODERN | {"learning_rate": 0, "init_scale": 1}
     plain, dropped = (
         train_tiny(tmp_path / str(keep), max_max_epoch=1, projection_keep_prob=keep, **frozen)
         for keep in (1, 0.3)
@@ -184,16 +184,28 @@ def test_projection_dropout_acts_in_training_alone(sampled_words, tmp_path):
 
 
 def test_adamw_follows_keras():
-    config = make_config(MODERN | {"max_grad_norm": 1e9})
+    config = make_config(MODERN | {"max_grad_norm": 1e9, "square_momentum": 0.9})
     random = np.random.default_rng(0)
     first, *gradients = np.float32(random.normal(size=(6, 3, 4)))
     ours, theirs = tf.Variable(first), tf.Variable(first)
     optimizer = AdamW(config, {"w": ours}, {"mean/w": 0 * first, "square/w": 0 * first})
-    keras = tf.keras.optimizers.AdamW(0.02, 0.1, config.momentum, AdamW.SQUARE_DECAY)
+    keras = tf.keras.optimizers.AdamW(0.02, 0.1, config.momentum, 0.9)
     for step, gradient in enumerate(map(tf.constant, gradients)):
         optimizer.apply({"w": gradient}, tf.constant(0.02), tf.constant(step))
         keras.apply_gradients([(gradient, theirs)])
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_damping_shortens_the_steps_of_rare_words_in_the_embedding_alone():
+    config = make_config({"optimizer": "adamw", "embedding_damping": 2})
+    zeros = np.zeros((2, 1), np.float32)
+    weights = {name: tf.Variable(zeros) for name in ("embedding", "w")}
+    slots = {f"{moment}/{name}": zeros for moment in AdamW.MOMENTS for name in weights}
+    gradients = dict.fromkeys(weights, tf.constant([[0.8], [0.06]]))
+    AdamW(config, weights, slots).apply(gradients, tf.constant(1.0), tf.constant(0))
+    np.testing.assert_allclose(weights["w"], [[-1], [-1]], atol=1e-4)
+    # g / sqrt(g^2 + 2 * mean(g^2))
+    np.testing.assert_allclose(weights["embedding"], [[-0.7061], [-0.0746]], atol=1e-4)
 
 
 def test_sampled_words_come_at_their_stated_chances():

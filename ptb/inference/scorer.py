@@ -30,7 +30,7 @@ class Scored(NamedTuple):
 
     targets: np.ndarray  # [tokens]
     losses: np.ndarray  # [tokens], in nats
-    outputs: np.ndarray  # [tokens, hidden], which predicted them
+    outputs: np.ndarray  # [tokens, width], which predicted them
 
     @classmethod
     def of_window(cls, targets: np.ndarray, losses: tf.Tensor, outputs: tf.Tensor) -> "Scored":
@@ -98,7 +98,7 @@ class Scorer:
         return perplexity(total, len(stream) - 1)
 
     def read(self, ids: np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
-        """The `[1, hidden]` output and the state after reading `ids` from a zero state."""
+        """The `[1, width]` output and the state after reading `ids` from a zero state."""
         padding = -len(ids) % SHORT_WINDOW  # in front, and then forgotten by a restart
         inputs = np.pad(ids, (padding, 0)).reshape(-1, 1, SHORT_WINDOW)
         restarts = (np.arange(inputs.size) == padding).reshape(inputs.shape)

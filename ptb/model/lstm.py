@@ -23,6 +23,7 @@ def recur(
     state: tf.Tensor,
     dtype: tf.DType,
     carry: tf.Tensor | None = None,
+    scales: tf.Tensor | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Run one layer over a window.
 
@@ -32,6 +33,7 @@ def recur(
         state: `[2, batch, hidden]`, c and h.
         dtype: That of the products' inputs.
         carry: `[steps, batch, 1]`; 0 where a row starts afresh from a zero state, else 1.
+        scales: `[steps, batch, hidden]`, factors on h where it meets U.
 
     Returns:
         Each step's h, `[steps, batch, hidden]`, and the last state.
@@ -40,12 +42,16 @@ def recur(
     def carried(t: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         return values if carry is None else values * tf.gather(carry, t)
 
+    def scaled(t: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        return values if scales is None else values * tf.gather(scales, t)
+
+    # The scales are an argument, if there are any, only so that they get their gradient.
     @tf.custom_gradient
-    def run(drive: tf.Tensor, kernel: tf.Tensor, state: tf.Tensor) -> tuple[Any, Any]:
+    def run(drive: tf.Tensor, kernel: tf.Tensor, state: tf.Tensor, *_: tf.Tensor) -> Any:
         kernel = tf.cast(kernel, dtype)
 
         def forward(t: tf.Tensor, drive_now: tf.Tensor, c: tf.Tensor, h: tf.Tensor) -> Any:
-            gates = _activate(drive_now + product(carried(t, h), kernel, dtype))
+            gates = _activate(drive_now + product(scaled(t, carried(t, h)), kernel, dtype))
             i, j, f, o = tf.split(gates, 4, axis=1)
             c = f * carried(t, c) + i * j
             h = o * tf.tanh(c)
@@ -70,15 +76,21 @@ def recur(
                 d_o = d_h * squashed * o * (1 - o)
                 d_gates = tf.concat([d_i, d_j, d_f, d_o], axis=1)
                 d_h = product(d_gates, kernel, dtype, transpose_b=True)
-                return (carried(t, d_c * f), carried(t, d_h)), (d_gates,)
+                record = (d_gates,) if scales is None else (d_gates, d_h)
+                return (carried(t, d_c * f), carried(t, scaled(t, d_h))), record
 
-            d_first, (d_drive,) = _scan(backward, gates, d_last, records=1, reverse=True)
+            records = 1 if scales is None else 2
+            d_first, (d_drive, *d_scaled) = _scan(backward, gates, d_last, records, reverse=True)
+            d_scales = [d_h * outputs_before for d_h in d_scaled]
+            if scales is not None:
+                outputs_before *= scales
             d_kernel, _ = weight_gradients(rows_of(outputs_before), rows_of(d_drive), dtype)
-            return d_drive, d_kernel, d_first
+            return d_drive, d_kernel, d_first, *d_scales
 
         return (outputs, last), gradient
 
-    outputs, last_state = run(drive, tf.convert_to_tensor(kernel), tf.convert_to_tensor(state))
+    arguments = [tf.convert_to_tensor(x) for x in (drive, kernel, state, scales) if x is not None]
+    outputs, last_state = run(*arguments)
     return outputs, last_state
 
 

@@ -50,50 +50,76 @@ class Network(tf.Module):
         noise: Noise | None = None,
         restarts: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The last layer's `[batch, steps, hidden]` outputs, and the next state.
+        """What the softmax layer reads, `[batch, steps, embedding_size]`, and the next state.
 
         Dropout is on if there is `noise`. `restarts` is `[batch, steps]`, true where a row
         goes back to a zero state before reading its id.
         """
-        config, weights, dtype = self.config, self.weights, self.product_dtype
+        config = self.config
 
         ids = tf.transpose(ids)  # time comes first in here, so that a step's rows lie together
-        steps, batch_size = tf.shape(ids)[0], tf.shape(ids)[1]
         carry = None if restarts is None else tf.where(tf.transpose(restarts), 0.0, 1.0)[..., None]
 
-        values = tf.gather(weights["embedding"], ids)
+        values = embedded = self._embed(ids, noise)
+        states = []
+        for layer in range(config.num_layers):
+            values, layer_state = self._lstm(f"lstm{layer}", values, state[layer], noise, carry)
+            states.append(layer_state)
+        if config.shortcut:
+            values = tf.concat([values, embedded], axis=2)
+
+        values = tf.transpose(values, [1, 0, 2])
+        if config.tied_size:
+            values = self._dense(values, "projection_w", "projection_b")
+            values = _drop(values, config.projection_keep_prob, noise)
+        return values, tf.stack(states)
+
+    def logits(self, outputs: tf.Tensor, words: tf.Tensor | None = None) -> tf.Tensor:
+        """`[rows, vocab]` logits of rows of outputs; or only the columns of `words`."""
+
+        def chosen(name: str, axis: int = 0) -> tf.Tensor:
+            values = self.weights[name]
+            return values if words is None else tf.gather(values, words, axis=axis)
+
+        tied = self.config.tied_size
+        kernel = tf.transpose(chosen("embedding")) if tied else chosen("softmax_w", axis=1)
+        return dense(outputs, kernel, chosen("softmax_b"), self.product_dtype)
+
+    def _embed(self, ids: tf.Tensor, noise: Noise | None) -> tf.Tensor:
+        config = self.config
+        values = tf.gather(self.weights["embedding"], ids)
         if noise and config.word_keep_prob < 1:
             word_scales = noise.dropout(tf.ones([self.vocab_size, 1]), config.word_keep_prob)
             values *= tf.gather(word_scales, ids)
-        values = _drop(values, config.input_keep_prob or config.keep_prob, noise)
+        return _drop(values, config.input_keep_prob or config.keep_prob, noise)
 
-        states = []
-        for layer in range(config.num_layers):
-            name = f"lstm{layer}"
-            drive = dense(rows_of(values), weights[f"{name}_input_w"], weights[f"{name}_b"], dtype)
-            drive = tf.reshape(drive, [steps, batch_size, 4 * config.hidden_size])
-            kernel = _drop(weights[f"{name}_recurrent_w"], config.recurrent_keep_prob, noise)
-            values, layer_state = recur(drive, kernel, state[layer], dtype, carry)
-            values = _drop(values, config.keep_prob, noise)
-            states.append(layer_state)
-        return tf.transpose(values, [1, 0, 2]), tf.stack(states)
+    def _lstm(
+        self,
+        name: str,
+        inputs: tf.Tensor,
+        state: tf.Tensor,
+        noise: Noise | None,
+        carry: tf.Tensor | None,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        config = self.config
+        drive = self._dense(inputs, f"{name}_input_w", f"{name}_b")
+        kernel = _drop(self.weights[f"{name}_recurrent_w"], config.recurrent_keep_prob, noise)
 
-    def logits(
-        self, outputs: tf.Tensor, words: tf.Tensor | None = None, noise: Noise | None = None
-    ) -> tf.Tensor:
-        """`[rows, vocab]` logits of `[rows, hidden]` outputs; or only the columns of `words`."""
-        weights, dtype = self.weights, self.product_dtype
+        scales = None
+        if config.state_gate:
+            # The half of a Mogrifier LSTM (Melis et al., 2020) that needs no earlier step.
+            scales = 2 * tf.sigmoid(self._dense(inputs, f"{name}_gate_w", f"{name}_gate_b"))
+        if noise and config.state_keep_prob < 1:
+            mask = noise.dropout(tf.ones_like(state[1]), config.state_keep_prob)
+            scales = mask * (tf.ones_like(inputs[..., :1]) if scales is None else scales)
 
-        def chosen(values: tf.Variable, axis: int = 0) -> tf.Tensor:
-            return values if words is None else tf.gather(values, words, axis=axis)
+        outputs, state = recur(drive, kernel, state, self.product_dtype, carry, scales)
+        return _drop(outputs, config.keep_prob, noise), state
 
-        if self.config.tied_size:
-            outputs = dense(outputs, weights["projection_w"], weights["projection_b"], dtype)
-            outputs = _drop(outputs, self.config.projection_keep_prob, noise)
-            kernel = tf.transpose(chosen(weights["embedding"]))
-        else:
-            kernel = chosen(weights["softmax_w"], axis=1)
-        return dense(outputs, kernel, chosen(weights["softmax_b"]), dtype)
+    def _dense(self, inputs: tf.Tensor, kernel: str, bias: str) -> tf.Tensor:
+        """A dense layer with the named weights, on the last axis of `[a, b, width]` inputs."""
+        rows = dense(rows_of(inputs), self.weights[kernel], self.weights[bias], self.product_dtype)
+        return tf.reshape(rows, [tf.shape(inputs)[0], tf.shape(inputs)[1], rows.shape[1]])
 
 
 def _drop(values: tf.Tensor, keep_prob: float, noise: Noise | None) -> tf.Tensor:

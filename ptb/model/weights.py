@@ -13,11 +13,15 @@ def weight_shapes(config: Config, vocab_size: int) -> dict[str, tuple[int, ...]]
     hidden, width = config.hidden_size, config.embedding_size
     shapes: dict[str, tuple[int, ...]] = {"embedding": (vocab_size, width)}
     for layer in range(config.num_layers):
-        shapes[f"lstm{layer}_input_w"] = (hidden if layer else width, 4 * hidden)
+        inputs = hidden if layer else width
+        shapes[f"lstm{layer}_input_w"] = (inputs, 4 * hidden)
         shapes[f"lstm{layer}_recurrent_w"] = (hidden, 4 * hidden)
         shapes[f"lstm{layer}_b"] = (4 * hidden,)
+        if config.state_gate:
+            shapes |= {f"lstm{layer}_gate_w": (inputs, hidden), f"lstm{layer}_gate_b": (hidden,)}
     if config.tied_size:
-        shapes |= {"projection_w": (hidden, width), "projection_b": (width,)}
+        inputs = hidden + width if config.shortcut else hidden
+        shapes |= {"projection_w": (inputs, width), "projection_b": (width,)}
     else:
         shapes["softmax_w"] = (hidden, vocab_size)
     return shapes | {"softmax_b": (vocab_size,)}

@@ -44,7 +44,6 @@ class AdamW(Sgd):
     """Adam with decoupled weight decay (Loshchilov and Hutter, 2019)."""
 
     MOMENTS = ("mean", "square")
-    SQUARE_DECAY = 0.99
     EPSILON = 1e-7
 
     def _update(
@@ -60,7 +59,10 @@ class AdamW(Sgd):
             return mean * (1 / (1 - decay**count))  # undo the pull of the zero start
 
         mean = running_mean("mean", gradient, self.config.momentum)
-        square = running_mean("square", tf.square(gradient), self.SQUARE_DECAY)
+        square = running_mean("square", tf.square(gradient), self.config.square_momentum)
+        if name == "embedding" and self.config.embedding_damping:
+            # Plain Adam scales a rare word's small, noisy gradient up to a common word's.
+            square += self.config.embedding_damping * tf.reduce_mean(square)
         decay = self.config.weight_decay if len(weight.shape) > 1 else 0.0
         weight.assign(weight * (1 - rate * decay) - rate * mean / (tf.sqrt(square) + self.EPSILON))
 

@@ -27,7 +27,8 @@ from ptb.training.precision import choose_precision
 from ptb.training.schedule import can_extend
 from ptb.training.step import state_shapes
 
-INHERITED = ("num_layers", "hidden_size", "tied_size", "tokenizer")  # from `--init-from`
+# What `--init-from` takes from the other run
+INHERITED = ("num_layers", "hidden_size", "tied_size", "shortcut", "state_gate", "tokenizer")
 
 log = logging.getLogger(__name__)
 

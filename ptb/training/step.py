@@ -102,9 +102,9 @@ class Trainer:
         with tf.GradientTape() as tape:
             outputs, state = network.outputs(inputs, state, noise)
             if sample is None:
-                logits = network.logits(rows_of(outputs), noise=noise)
+                logits = network.logits(rows_of(outputs))
             else:
-                logits = network.logits(rows_of(outputs), sample.words, noise) - sample.log_chances
+                logits = network.logits(rows_of(outputs), sample.words) - sample.log_chances
             losses = token_losses(logits, targets)
             cost = tf.reduce_sum(losses) / config.batch_size
         gradients = tape.gradient(cost, dict(network.weights))
