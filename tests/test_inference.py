@@ -147,6 +147,14 @@ def test_the_caches_distribution_sums_to_one(history, monkeypatch):
     assert total == pytest.approx(1)
 
 
+def test_the_cache_weighs_votes_by_direction_and_age():
+    outputs = np.float32([[3, 0], [0, 0.1], [7, 0]])
+    run = Scored(np.array([4, 5, 4]), np.full(3, -np.log(0.1)), outputs)
+    same, other = math.exp(2 - 2 / cache.FADE), math.exp(0 - 1 / cache.FADE)
+    last = losses_of(cache.with_cache([run], cache.CacheSettings(theta=2, strength=0.3)))[-1]
+    assert math.exp(-last) == pytest.approx(0.7 * 0.1 + 0.3 * same / (same + other), rel=1e-5)
+
+
 @pytest.mark.parametrize("kind", ["cache", "dynamic"])
 def test_adaptation_looks_only_backward_and_can_be_switched_off(kind, tied):
     if kind == "dynamic":

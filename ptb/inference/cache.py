@@ -1,7 +1,8 @@
-"""The continuous cache of Grave, Joulin and Usunier (2017).
+"""A continuous cache, after Grave, Joulin and Usunier (2017).
 
 Each of the last WINDOW positions votes for the word that followed it, with weight
-softmax(theta * h_now . h_then). The votes are mixed into the model's prediction.
+softmax(theta * cos(output_now, output_then) - age / FADE). The votes are mixed into the
+model's prediction.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,8 @@ import numpy as np
 from ptb.inference.scorer import Scored
 
 WINDOW = 2000
-THETAS = np.geomspace(0.02, 40.96, 12)  # wide, since the size of h differs much between models
+FADE = 500
+THETAS = 2 ** np.arange(0, 6, 0.5)
 STRENGTHS = np.linspace(0, 0.5, 26)
 
 
@@ -44,16 +46,18 @@ def _votes(runs: Iterable[Scored], thetas: np.ndarray) -> Iterator[tuple[Scored,
     """Each run with the cache's `[thetas, tokens]` probabilities of its targets."""
     keys = words = None
     for run in runs:
-        keys = run.outputs if keys is None else np.vstack([keys[-WINDOW:], run.outputs])
+        queries = run.outputs / (np.linalg.norm(run.outputs, axis=1, keepdims=True) + 1e-12)
+        keys = queries if keys is None else np.vstack([keys[-WINDOW:], queries])
         words = run.targets if words is None else np.hstack([words[-WINDOW:], run.targets])
         now = np.arange(len(words) - len(run.targets), len(words))
         age = now[:, None] - np.arange(len(words))
-        likeness = np.where((age >= 1) & (age <= WINDOW), run.outputs @ keys.T, np.float32(-1e30))
+        likeness = np.where((age >= 1) & (age <= WINDOW), queries @ keys.T, np.float32(-1e30))
         likeness -= likeness.max(axis=1, keepdims=True)
+        fading = (age / FADE).astype(np.float32)
         is_target = words == run.targets[:, None]
         votes = np.empty((len(thetas), len(now)))
         for row, theta in enumerate(thetas.astype(np.float32)):
-            weights = np.exp(theta * likeness)
+            weights = np.exp(theta * likeness - fading)
             votes[row] = (weights * is_target).sum(axis=1) / weights.sum(axis=1)
         votes[:, now == 0] = np.exp(-run.losses[now == 0])  # an empty cache defers to the model
         yield run, votes

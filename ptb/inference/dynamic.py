@@ -1,6 +1,6 @@
 """Dynamic evaluation (Krause et al., 2018): score a segment, then learn from it.
 
-    w += -rate * g / (r + EPSILON) + min(decay * r / mean(r), 1) * (w0 - w)
+    w += -rate * g / (r + mean(r)) + min(decay * r / mean(r), 1) * (w0 - w)
 
 Here r is the root mean square of each weight's gradient on training text.
 """
@@ -19,10 +19,9 @@ from ptb.model.network import Network, compiled
 from ptb.reader.stream import NO_TARGET, Stream, Windows, covering_windows
 
 SEGMENT = 20
-EPSILON = 2e-5
 STATISTICS_ROWS, STATISTICS_WINDOWS = 32, 100
 TUNING_SEGMENTS = 600
-RATES = tuple(1.25e-5 * 2**n for n in range(10))
+RATES = tuple(2.5e-5 * 2**n for n in range(10))
 DECAYS = (0.001, 0.003, 0.01, 0.03)
 
 
@@ -51,7 +50,7 @@ class DynamicScorer:
             yield Scored.of_window(targets, losses, outputs)
 
     def tune(self, validation_text: Stream) -> DynamicSettings:
-        """Climb the rates while the loss on the text's start falls, and then the decays."""
+        """Raise the rate, the decay and the rate again, while the text's start scores better."""
 
         @functools.cache
         def loss(rate: float, decay: float) -> float:
@@ -59,8 +58,8 @@ class DynamicScorer:
             return sum(run.losses.sum() for run in itertools.islice(runs, TUNING_SEGMENTS))
 
         best = DynamicSettings(0.0, DECAYS[0])
-        for field, values in (("rate", RATES), ("decay", DECAYS[1:])):
-            for value in values:
+        for field, values in (("rate", RATES), ("decay", DECAYS), ("rate", RATES)):
+            for value in [value for value in values if value > getattr(best, field)]:
                 trial = best._replace(**{field: value})
                 if not loss(*trial) < loss(*best):
                     break
@@ -100,5 +99,5 @@ class DynamicScorer:
         for name, weight in self._network.weights.items():
             rms = self._rms[name]
             pull = tf.minimum(decay / self._mean_rms * rms, 1) * (self._original[name] - weight)
-            weight.assign_add(pull - rate * gradients[name] / (rms + EPSILON))
+            weight.assign_add(pull - rate * gradients[name] / (rms + self._mean_rms))
         return losses, outputs, state
