@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ptb
+from ptb.run.folder import RunFolder
 from tests.helpers import MODERN, Command, last_state, train_arguments, train_tiny, wait_until
 
 SETTINGS = {"sgd": {"learning_rate": 0.5, "max_grad_norm": 1.5}, "adamw": MODERN}
@@ -16,6 +17,25 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 SLOW_STEPS = """
 import time, ptb.cli.progress as p
 p.ProgressDisplay.stepped = lambda _, step, *more: step > 60 and time.sleep(0.2)"""
+SLOW_SAVES = """
+import time, ptb.training.recorder as r
+save = r.Recorder.save
+r.Recorder.save = lambda self, progress: (time.sleep(1), save(self, progress))"""
+# The last collective fails, as it may when the other worker leaves at once.
+LOST_GOODBYE = """
+import tensorflow as tf, ptb.training.replicas as r
+leave = r.Replicas.leave_together
+def leave_and_lose_the_last_reply(self):
+    exchange = self._chiefs
+    def lost(values):
+        exchange(values)
+        raise tf.errors.UnavailableError(None, None, "connection reset by peer")
+    def first(values):
+        self._chiefs = lost
+        return exchange(values)
+    self._chiefs = first
+    leave(self)
+r.Replicas.leave_together = leave_and_lose_the_last_reply"""
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +71,9 @@ def start_workers(folder, *extra, setup="", **settings):
     ]
 
 
-def assert_succeed(workers):
-    assert [worker.wait() for worker in workers] == [0, 0], [worker.output for worker in workers]
+def assert_exit(workers, status=0):
+    statuses = [worker.wait() for worker in workers]
+    assert statuses == [status, status], [worker.output for worker in workers]
 
 
 @pytest.mark.parametrize("optimizer", SETTINGS)
@@ -66,7 +87,7 @@ def test_two_devices_equal_one(optimizer, one_device, tmp_path):
 
 @pytest.mark.parametrize("optimizer", SETTINGS)
 def test_two_workers_equal_one(optimizer, one_device, tmp_path):
-    assert_succeed(start_workers(tmp_path, **SETTINGS[optimizer]))
+    assert_exit(start_workers(tmp_path, **SETTINGS[optimizer]))
     assert_close(tmp_path / "run0", one_device[optimizer])
     assert not (tmp_path / "run1").exists()
 
@@ -81,18 +102,27 @@ def test_a_killed_worker_stops_the_other_and_the_run_resumes(victim, one_device,
     assert "lost contact" in survivor.output
 
     if victim:
-        assert_succeed(start_workers(tmp_path, **SETTINGS["sgd"]))
+        assert_exit(start_workers(tmp_path, **SETTINGS["sgd"]))
     else:
         train_tiny(tmp_path / "run0", **SETTINGS["sgd"])
     assert_close(tmp_path / "run0", one_device["sgd"])
 
 
 def test_sigterm_on_one_worker_saves_and_stops_both(tmp_path):
-    workers = start_workers(tmp_path, setup=SLOW_STEPS)
+    workers = start_workers(tmp_path, setup=SLOW_STEPS + SLOW_SAVES + LOST_GOODBYE)
     wait_until(lambda: "Epoch" in workers[0].output)
     workers[1].send(signal.SIGTERM)
-    assert [worker.wait() for worker in workers] == [128 + signal.SIGTERM] * 2
-    assert "Stopped and saved" in workers[0].output
+    workers[1].wait()
+    saved_when_it_left = RunFolder(tmp_path / "run0").state_files()[0]
+    assert_exit(workers, 128 + signal.SIGTERM)
+    step = int(saved_when_it_left.stem.removeprefix("state-"))
+    assert all(f"Stopped and saved at step {step}." in worker.output for worker in workers)
+
+
+def test_both_workers_report_divergence(tmp_path):
+    workers = start_workers(tmp_path, learning_rate=1e6)
+    assert_exit(workers, 2)
+    assert all("diverged" in worker.output for worker in workers)
 
 
 @pytest.mark.parametrize(

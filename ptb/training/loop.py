@@ -124,6 +124,7 @@ class _Loop:
                 elif recorder and (stop or progress.step == last_step or recorder.save_is_due()):
                     recorder.save(progress)
         if stop or signals:
+            self.replicas.leave_together()
             message = f"Stopped and saved at step {progress.step:,}. The same command resumes."
             raise Interrupted(message, signals[0] if signals else signal.SIGTERM)
 
@@ -143,7 +144,10 @@ class _Loop:
         sample, targets = self.sampler.draw(targets, number)
         rate = learning_rate(config, number, len(self.windows))
         cost, norm, stop = self.trainer.step(inputs, targets, number, rate, sample, wants_to_stop)
-        self._check_sane(perplexity(cost, config.num_steps) if math.isfinite(norm) else math.nan)
+        seen = perplexity(cost, config.num_steps) if math.isfinite(norm) else math.nan
+        if not seen < MAX_PERPLEXITY:
+            self.replicas.leave_together()
+            raise self._diverged(seen)
 
         progress.step += 1
         progress.loss_sum += cost
@@ -158,7 +162,8 @@ class _Loop:
         self.trainer.reset_state()
         if self.recorder:
             valid = self.recorder.validate(self.streams["valid"])
-            self._check_sane(valid)
+            if not valid < MAX_PERPLEXITY:
+                raise self._diverged(valid)
             self._count_time()
             row_tokens = len(self.windows) * config.num_steps
             epoch = Epoch(
@@ -180,13 +185,12 @@ class _Loop:
         before, self.clock = self.clock, time.monotonic()
         self.progress.seconds += self.clock - before
 
-    def _check_sane(self, value: float) -> None:
-        if not value < MAX_PERPLEXITY:
-            raise DivergedError(
-                f"training diverged at step {self.progress.step:,} (perplexity {value:.3g}); "
-                f"{self.request.folder.path} keeps its last good state\n"
-                "Lower learning_rate, and train into another --out."
-            )
+    def _diverged(self, value: float) -> DivergedError:
+        return DivergedError(
+            f"training diverged at step {self.progress.step:,} (perplexity {value:.3g}); "
+            f"{self.request.folder.path} keeps its last good state\n"
+            "Lower learning_rate, and train into another --out."
+        )
 
     def _plan(self, last_step: int) -> Plan:
         vocab_size = self.trainer.network.vocab_size

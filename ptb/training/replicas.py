@@ -4,7 +4,7 @@ import io
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -91,9 +91,15 @@ class Replicas:
         return dict(np.load(io.BytesIO(self._chiefs(words).tobytes()[:size])))
 
     def leave_together(self) -> None:
-        """A worker that left early would look lost to a chief still at work."""
+        """Wait until every worker has done its work. Each calls this once, before it leaves.
+
+        A collective can end on one worker while its last reply to another is still unsent, and
+        leaving loses that reply. So the last collective is a spare one, which is free to fail.
+        """
         if self.workers > 1:
             self._chiefs(np.zeros(1, np.int64))
+            with suppress(tf.errors.OpError):
+                self._chiefs(np.zeros(1, np.int64))
 
     def _chiefs(self, values: np.ndarray) -> np.ndarray:
         """A broadcast, as a sum to which only replica 0 gives anything."""
