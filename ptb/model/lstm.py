@@ -39,21 +39,15 @@ def recur(
         Each step's h, `[steps, batch, hidden]`, and the last state.
     """
 
-    def carried(t: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        return values if carry is None else values * tf.gather(carry, t)
-
-    def scaled(t: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        return values if scales is None else values * tf.gather(scales, t)
-
     # The scales are an argument, if there are any, only so that they get their gradient.
     @tf.custom_gradient
     def run(drive: tf.Tensor, kernel: tf.Tensor, state: tf.Tensor, *_: tf.Tensor) -> Any:
         kernel = tf.cast(kernel, dtype)
 
         def forward(t: tf.Tensor, drive_now: tf.Tensor, c: tf.Tensor, h: tf.Tensor) -> Any:
-            gates = _activate(drive_now + product(scaled(t, carried(t, h)), kernel, dtype))
+            gates = _activate(drive_now + product(_times(h, t, carry, scales), kernel, dtype))
             i, j, f, o = tf.split(gates, 4, axis=1)
-            c = f * carried(t, c) + i * j
+            c = f * _times(c, t, carry) + i * j
             h = o * tf.tanh(c)
             return (c, h), (gates, c, h)
 
@@ -77,7 +71,7 @@ def recur(
                 d_gates = tf.concat([d_i, d_j, d_f, d_o], axis=1)
                 d_h = product(d_gates, kernel, dtype, transpose_b=True)
                 record = (d_gates,) if scales is None else (d_gates, d_h)
-                return (carried(t, d_c * f), carried(t, scaled(t, d_h))), record
+                return (_times(d_c * f, t, carry), _times(d_h, t, scales, carry)), record
 
             records = 1 if scales is None else 2
             d_first, (d_drive, *d_scaled) = _scan(backward, gates, d_last, records, reverse=True)
@@ -97,6 +91,14 @@ def recur(
 def rows_of(values: tf.Tensor) -> tf.Tensor:
     """`[a, b, width]` as `[a * b, width]`."""
     return tf.reshape(values, [-1, values.shape[-1]])
+
+
+def _times(values: tf.Tensor, t: tf.Tensor, *factors: tf.Tensor | None) -> tf.Tensor:
+    """The values times step `t` of each factor that is given."""
+    for factor in factors:
+        if factor is not None:
+            values *= tf.gather(factor, t)
+    return values
 
 
 def _activate(gates: tf.Tensor) -> tf.Tensor:
