@@ -11,7 +11,7 @@ import pytest
 
 import ptb
 from ptb.run.folder import RunFolder
-from tests.helpers import CORPUS, ROOT, write_zero_run
+from tests.helpers import CORPUS, MODERN, ROOT, train_tiny, write_zero_run
 
 
 def python(*arguments, **options):
@@ -98,7 +98,16 @@ def test_explain_fits_a_screen_and_draws(cli, tmp_path):
     out = cli("explain", "--data", CORPUS, *options).out
     assert "logits of 300 x 34" in out
     assert len(out.splitlines()) < 36
+    assert "projection" not in out
     assert "(300, 34)" in (tmp_path / "rows.svg").read_text()
+
+
+@pytest.mark.parametrize("shortcut", [False, True])
+def test_explain_shows_a_tied_models_projection(shortcut, cli, tmp_path):
+    train_tiny(tmp_path / "run", max_steps=0, **MODERN | {"shortcut": shortcut})
+    out = cli("explain", tmp_path / "run").out
+    assert "to width 8" in out
+    assert ("its input's embedding" in out) == shortcut
 
 
 def test_plot_keeps_names_as_text(cli, stopped, trained, tmp_path):

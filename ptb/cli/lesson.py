@@ -20,7 +20,7 @@ def format_lesson(e: "Explanation") -> str:
 
 2. At each of the {steps} steps, the LSTM gives an output of (batch, hidden) = ({batch}, {hidden}).
    Stacked on axis 1 they are ({batch}, {steps}, {hidden}), and reshaped, ({rows}, {hidden}).
-   So row b * {steps} + t is step t of sequence b.
+   So row b * {steps} + t is step t of sequence b.{_projection(e)}
 
 3. The dense layer turns each row into a score for every word: logits of {rows} x {vocab}.
    The targets are the ids one step on, flattened the same way to ({rows},).
@@ -35,6 +35,16 @@ def format_lesson(e: "Explanation") -> str:
 5. The {rows} rows' losses sum to {e.total_loss:.3f}.
    cost       = sum / batch      = {e.cost:.4f}, which training lowers
    perplexity = exp(sum / rows)  = {e.perplexity:.2f}, where blind guessing gives {vocab}"""
+
+
+def _projection(e: "Explanation") -> str:
+    if not e.tied_size:
+        return ""
+    source = "each row and its input's embedding" if e.shortcut else "each row"
+    return (
+        f"\n   A projection takes {source} to width {e.tied_size},"
+        "\n   because this model's dense layer shares the embedding's weights."
+    )
 
 
 def _window(e: "Explanation") -> str:

@@ -29,6 +29,8 @@ class Explanation:
     target_ids: list[int]  # flattened, like the logits' rows
     target_words: list[str]
     hidden_size: int
+    tied_size: int  # 0 if the model has no projection
+    shortcut: bool
     logits_shape: tuple[int, int]
     # One row of the logits
     row: int
@@ -77,6 +79,8 @@ def explain(
         target_ids=flat_targets.tolist(),
         target_words=vocabulary.decode(flat_targets),
         hidden_size=network.config.hidden_size,
+        tied_size=network.config.tied_size,
+        shortcut=network.config.shortcut,
         logits_shape=(logits.shape[0], logits.shape[1]),
         row=row,
         sequence=row // num_steps,
