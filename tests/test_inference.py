@@ -128,6 +128,7 @@ def test_an_ensemble_averages_probabilities(model, tied, zero):
     stream = model.run.read_split("test")
     mean = np.mean([np.exp(-losses_of(m.scorer.stream(stream))) for m in (model, tied)], axis=0)
     assert ptb.evaluate([model, tied]).loss == pytest.approx(-np.log(mean).mean())
+    assert ptb.evaluate(tied) == ptb.evaluate([tied])
     with pytest.raises(ptb.PtbError, match="different vocabularies"):
         ptb.evaluate([model, ptb.load(zero)])
 

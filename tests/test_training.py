@@ -137,7 +137,9 @@ def test_chinese_by_characters(cli, tmp_path):
     advice = cli(*train_arguments(tmp_path / "a", "--max-steps", 0, data=data))
     assert "tokenizer=characters" in advice.err
     assert "held out" in advice.err
-    assert "only the test part" in cli("evaluate", tmp_path / "a", "--data", data).err
+    notices = cli("evaluate", tmp_path / "a", "--data", data, "--cache").err
+    assert "only the test part" in notices
+    assert notices.count("Using only") == 1
     run = train_tiny(tmp_path / "b", data=data, tokenizer="characters").run
     assert ptb.load(run).generate("我们", 7, temperature=0) == "今天走路回家。"
 
@@ -173,8 +175,9 @@ def test_warmup_and_cooldown():
     assert rates == [0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25]
 
 
-def test_projection_dropout_acts_in_training_alone(tmp_path):
-    frozen = MODERN | {"learning_rate": 0, "init_scale": 1}
+@pytest.mark.parametrize("sampled_words", [0, 24])
+def test_projection_dropout_acts_in_training_alone(sampled_words, tmp_path):
+    frozen = MODERN | {"learning_rate": 0, "init_scale": 1, "sampled_words": sampled_words}
     plain, dropped = (
         train_tiny(tmp_path / str(keep), max_max_epoch=1, projection_keep_prob=keep, **frozen)
         for keep in (1, 0.3)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -15,6 +15,7 @@ from ptb.inference.cache import tune_cache, with_cache
 from ptb.inference.dynamic import DynamicScorer
 from ptb.inference.scorer import Scored, Scorer
 from ptb.perplexity import perplexity
+from ptb.reader.corpus import find_corpus
 from ptb.reader.stream import Stream
 from ptb.run.saved import SavedRun
 
@@ -36,7 +37,7 @@ class Evaluation:
 
 
 def evaluate(
-    models: Sequence[Member],
+    models: Member | Iterable[Member],
     split: str = "test",
     *,
     data: PathLike | None = None,
@@ -50,6 +51,7 @@ def evaluate(
     The stream is the file `text`, or else a split of the corpus at `data` or of the first model's
     own. `cache` and `dynamic` adapt to it as they go, with settings tuned on the validation split.
     """
+    models = list(models) if isinstance(models, Iterable) else [models]
     if not models:
         raise PtbError("there is no model to evaluate")
     if split not in ("valid", "test"):
@@ -62,6 +64,8 @@ def evaluate(
                 "tokenizers, so they cannot be an ensemble"
             )
     stream = first.read_split(split, data) if text is None else _read_text(first, text, as_is)
+    if text is None and data is not None and find_corpus(data).is_one_file:
+        log.warning("Using only the %s part of %s; --text takes a whole file", split, data)
 
     adapted = [_adapt(model, stream, data, cache, dynamic) for model in models]
     total = 0.0

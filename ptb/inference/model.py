@@ -55,7 +55,7 @@ class Model:
     ) -> Evaluation:
         """The perplexity of a split, or of the file `text`. See `ptb.evaluate`."""
         return evaluate(
-            [self], split, data=data, text=text, as_is=as_is, cache=cache, dynamic=dynamic
+            self, split, data=data, text=text, as_is=as_is, cache=cache, dynamic=dynamic
         )
 
     @overload

@@ -1,6 +1,5 @@
 """A trained model as its run folder gives it, and the text that it reads."""
 
-import logging
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,8 +14,6 @@ from ptb.reader.tokenizer import Tokenizer
 from ptb.reader.vocabulary import Vocabulary
 from ptb.run.folder import Checkpoint, RunFolder
 from ptb.run.records import Manifest
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,5 @@ class SavedRun:
             raise PtbError(
                 f"{corpus.files[split]} has changed since training; to use it anyway, give --data"
             )
-        if data is not None and corpus.is_one_file:
-            log.warning("Using only the %s part of %s; --text takes a whole file", split, data)
         encoder = self.encoder(as_is=self.manifest.origin != "run")
         return Stream(corpus.read(encoder, (split,))[split], self.vocabulary)
