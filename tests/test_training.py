@@ -80,7 +80,7 @@ def test_state_is_saved_as_time_passes(tmp_path, monkeypatch):
 
 def test_another_config_or_corpus_is_refused(stopped, tmp_path):
     before = contents(stopped)
-    with pytest.raises(ptb.PtbError, match="seed is 0 there and 1 here"):
+    with pytest.raises(ptb.PtbError, match=r"seed is 0 there and 1 here\n.*config\.yaml"):
         train_tiny(stopped, seed=1, **DROPOUT)
     corpus = shutil.copytree(CORPUS, tmp_path / "corpus")
     (corpus / "ptb.train.txt").write_text("changed")

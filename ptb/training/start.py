@@ -155,7 +155,8 @@ class Request:
                     f"{path} holds a run that did not start from the weights now in "
                     f"{self.init_from}; choose another --out, or resume without --init-from"
                 )
-        epochs, mend = self.config.max_max_epoch, "Choose another --out, or delete that folder."
+        epochs, own_config = self.config.max_max_epoch, self.folder.config_file
+        mend = f"Choose another --out, or resume with its text and --config {own_config}."
         if epochs > manifest.config.max_max_epoch and not can_extend(manifest.config):
             mend = f"With cooldown, the rate depends on the run's length, so it cannot grow. {mend}"
         elif epochs > manifest.config.max_max_epoch:
