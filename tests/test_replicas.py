@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import socket
 
@@ -21,6 +22,9 @@ SLOW_SAVES = """
 import time, ptb.training.recorder as r
 save = r.Recorder.save
 r.Recorder.save = lambda self, progress: (time.sleep(1), save(self, progress))"""
+DIVERGED_VALIDATION = """
+import ptb.training.recorder as r
+r.Recorder.validate = lambda *_: float("inf")"""
 # The last collective fails, as it may when the other worker leaves at once.
 LOST_GOODBYE = """
 import tensorflow as tf, ptb.training.replicas as r
@@ -119,10 +123,14 @@ def test_sigterm_on_one_worker_saves_and_stops_both(tmp_path):
     assert all(f"Stopped and saved at step {step}." in worker.output for worker in workers)
 
 
-def test_both_workers_report_divergence(tmp_path):
-    workers = start_workers(tmp_path, learning_rate=1e6)
+@pytest.mark.parametrize(
+    "fault", [{"learning_rate": 1e6}, {"setup": DIVERGED_VALIDATION}], ids=["step", "validation"]
+)
+def test_both_workers_report_divergence(fault, tmp_path):
+    workers = start_workers(tmp_path, **fault)
     assert_exit(workers, 2)
-    assert all("diverged" in worker.output for worker in workers)
+    first, second = (re.findall(r"diverged at step .*\)", worker.output) for worker in workers)
+    assert first == second != []
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ptb.allocator import pooled_tensors
 from ptb.config import Config, config_name, load_config, make_config
 from ptb.errors import DivergedError, Interrupted, PtbError
@@ -145,9 +147,7 @@ class _Loop:
         rate = learning_rate(config, number, len(self.windows))
         cost, norm, stop = self.trainer.step(inputs, targets, number, rate, sample, wants_to_stop)
         seen = perplexity(cost, config.num_steps) if math.isfinite(norm) else math.nan
-        if not seen < MAX_PERPLEXITY:
-            self.replicas.leave_together()
-            raise self._diverged(seen)
+        self._stop_if_diverged(seen)
 
         progress.step += 1
         progress.loss_sum += cost
@@ -160,10 +160,9 @@ class _Loop:
     def _finish_epoch(self, observer: Observer) -> None:
         progress, config = self.progress, self.config
         self.trainer.reset_state()
+        valid = self._validate()
+        self._stop_if_diverged(valid)
         if self.recorder:
-            valid = self.recorder.validate(self.streams["valid"])
-            if not valid < MAX_PERPLEXITY:
-                raise self._diverged(valid)
             self._count_time()
             row_tokens = len(self.windows) * config.num_steps
             epoch = Epoch(
@@ -181,12 +180,20 @@ class _Loop:
             self.recorder.save_epoch(progress)
             observer.finished_epoch(epoch)
 
+    def _validate(self) -> float:
+        """Only the chief validates, but every worker must know whether to go on."""
+        valid = self.recorder.validate(self.streams["valid"]) if self.recorder else math.nan
+        return float(self.replicas.from_chief({"valid": np.array(valid)})["valid"])
+
     def _count_time(self) -> None:
         before, self.clock = self.clock, time.monotonic()
         self.progress.seconds += self.clock - before
 
-    def _diverged(self, value: float) -> DivergedError:
-        return DivergedError(
+    def _stop_if_diverged(self, value: float) -> None:
+        if value < MAX_PERPLEXITY:
+            return
+        self.replicas.leave_together()
+        raise DivergedError(
             f"training diverged at step {self.progress.step:,} (perplexity {value:.3g}); "
             f"{self.request.folder.path} keeps its last good state\n"
             "Lower learning_rate, and train into another --out."

@@ -82,9 +82,11 @@ class Replicas:
     # Between steps
 
     def from_chief(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The chief's arrays, on every worker. The others pass none."""
+        """The chief's arrays, on every worker. What the others pass is ignored."""
+        if self.workers == 1:
+            return arrays
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **arrays)
+        np.savez(buffer, allow_pickle=False, **(arrays if self.is_chief else {}))
         content = buffer.getvalue()
         size = int(self._chiefs(np.array([len(content)], np.int64))[0])
         words = np.frombuffer(content.ljust(size + -size % 8, b"\0"), np.int64)
