@@ -6,7 +6,9 @@ Names load on first use, so `import ptb` is instant and does not import TensorFl
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from ptb.files import VERSION
+
+__version__ = VERSION
 
 if TYPE_CHECKING:
     from ptb import loss as loss
@@ -20,8 +22,8 @@ if TYPE_CHECKING:
     from ptb.interop.export import export as export
     from ptb.interop.tf1 import import_tf1 as import_tf1
     from ptb.reader.download import download as download
-    from ptb.training.loop import train as train
     from ptb.training.observer import Observer as Observer
+    from ptb.training.train import train as train
 
 _HOMES = {
     "Config": "config",
@@ -35,7 +37,7 @@ _HOMES = {
     "import_tf1": "interop.tf1",
     "load": "inference.model",
     "plot": "figures.curves",
-    "train": "training.loop",
+    "train": "training.train",
 }
 __all__ = ["loss"]
 __all__.extend(_HOMES)

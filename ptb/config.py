@@ -22,6 +22,11 @@ def _key(default: Any, meaning: str, **limits: Any) -> Any:
     return Field(default, description=meaning, **limits)
 
 
+def _model_key(default: Any, meaning: str, **limits: Any) -> Any:
+    """A key that gives the weights their meaning, so `--init-from` inherits it."""
+    return _key(default, meaning, json_schema_extra={"inherited": True}, **limits)
+
+
 class Config(BaseModel):
     """Every key, once. The defaults are the TF1 tutorial's small model."""
 
@@ -31,9 +36,11 @@ class Config(BaseModel):
     init_scale: float = _key(0.1, "Weights start uniform in ± this.", ge=0, le=100)
     learning_rate: float = _key(1.0, "The rate before any decay.", ge=0, le=1e30)
     max_grad_norm: float = _key(5.0, "The gradient is clipped to this global norm.", gt=0, le=1e30)
-    num_layers: int = _key(2, "LSTM layers.", ge=1, le=64)
-    num_steps: int = _key(20, "Tokens in each row of a window.", ge=1, le=100_000)
-    hidden_size: int = _key(200, "Units in each layer.", ge=1, le=65_536)
+    num_layers: int = _model_key(2, "Recurrent layers.", ge=1, le=64)
+    num_steps: int = _key(
+        20, "Steps of truncated backpropagation: a window's length.", ge=1, le=100_000
+    )
+    hidden_size: int = _model_key(200, "Units in each layer.", ge=1, le=65_536)
     max_epoch: int = _key(4, "Epochs before `lr_decay` sets in.", ge=0)
     max_max_epoch: int = _key(13, "Epochs in all.", ge=1, le=1_000_000)
     keep_prob: float = _key(1.0, "Share kept by dropout on each layer's output.", gt=0, le=1)
@@ -46,26 +53,29 @@ class Config(BaseModel):
     precision: Literal["auto", Precision] = _key(
         "auto", "Inputs of the training step's matrix products."
     )
-    tokenizer: TokenizerName = _key("whitespace", "How a line is cut into tokens.")
+    tokenizer: TokenizerName = _model_key("whitespace", "How a line is cut into tokens.")
     keep_blank_lines: bool = _key(False, "Read a blank line as one `<eos>`.")
 
     # Beyond the tutorial
-    tied_size: int = _key(
+    cell: Literal["lstm", "gru"] = _model_key("lstm", "The recurrent cell.")
+    tied_size: int = _model_key(
         0, "Width of an embedding shared with the softmax; 0 for none.", ge=0, le=65_536
     )
-    shortcut: bool = _key(False, "Let the projection read the input word's embedding too.")
-    state_gate: bool = _key(False, "Let a layer's input scale the h that it meets.")
+    shortcut: bool = _model_key(False, "Let the projection read the input word's embedding too.")
+    state_gate: bool = _model_key(False, "Let a layer's input scale the h that it meets.")
     input_keep_prob: float | None = _key(
         None, "Share kept on the embedding's output; `keep_prob` if unset.", gt=0, le=1
     )
-    word_keep_prob: float = _key(1.0, "Share of word types kept in a window's input.", gt=0, le=1)
-    recurrent_keep_prob: float = _key(1.0, "Share of recurrent weights kept.", gt=0, le=1)
-    state_keep_prob: float = _key(1.0, "Share of h kept, by one mask a window.", gt=0, le=1)
+    word_keep_prob: float = _key(1.0, "Share of word types kept by embedding dropout.", gt=0, le=1)
+    recurrent_keep_prob: float = _key(
+        1.0, "Share of recurrent weights kept by DropConnect.", gt=0, le=1
+    )
+    state_keep_prob: float = _key(1.0, "Share of h kept by variational dropout.", gt=0, le=1)
     projection_keep_prob: float = _key(1.0, "Share kept on the projection's output.", gt=0, le=1)
     unigram_bias: bool = _key(False, "Start the softmax bias at the words' log frequencies.")
     optimizer: Literal["sgd", "adamw"] = _key("sgd", "The update rule.")
-    momentum: float = _key(0.8, "AdamW's first beta.", ge=0, lt=1)
-    square_momentum: float = _key(0.99, "AdamW's second beta.", ge=0, le=0.99999)
+    momentum: float = _key(0.8, "AdamW's beta 1.", ge=0, lt=1)
+    square_momentum: float = _key(0.99, "AdamW's beta 2.", ge=0, le=0.99999)
     embedding_damping: float = _key(0.0, "Shortens AdamW's steps for rare words.", ge=0, le=100)
     weight_decay: float = _key(0.0, "AdamW's decay of matrices, per unit of rate.", ge=0, le=100)
     warmup_steps: int = _key(0, "Steps over which the rate rises from zero.", ge=0, le=10**9)
@@ -104,6 +114,9 @@ class Config(BaseModel):
 
     def to_yaml(self, given_keys_only: bool = False) -> str:
         return yaml.safe_dump(self.model_dump(exclude_unset=given_keys_only), sort_keys=False)
+
+
+INHERITED = [key for key, field in Config.model_fields.items() if field.json_schema_extra]
 
 
 def preset_names() -> list[str]:

@@ -14,6 +14,7 @@ from ptb.errors import PtbError
 
 PathLike = str | os.PathLike[str]
 
+VERSION = "0.2.0"
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the presets inside the package; a checkout has them beside it.
 CHECKOUT = None if (PACKAGE / "configs").is_dir() else PACKAGE.parent

@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import random
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -45,6 +46,11 @@ MODERN = {
     "sampled_words": 24,
 }
 DROPOUT = {"keep_prob": 0.8, "word_keep_prob": 0.9, "recurrent_keep_prob": 0.9}
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", check=False, **options)
 
 
 def train_tiny(out, data=CORPUS, **options):
@@ -106,7 +112,7 @@ def wait_until(condition, seconds=90):
 
 # New processes are forked from one that has only imported TensorFlow, which saves seconds each.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["tests.helpers", "ptb.training.loop", "matplotlib.figure"])
+_FORKS.set_forkserver_preload(["tests.helpers", "ptb.training.train", "matplotlib.figure"])
 
 
 class Command:

@@ -10,13 +10,9 @@ import pandas as pd
 import pytest
 
 import ptb
+from ptb.inference.model import read_weights
 from ptb.run.folder import RunFolder
-from tests.helpers import CORPUS, MODERN, ROOT, train_tiny, write_zero_run
-
-
-def python(*arguments, **options):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", check=False, **options)
+from tests.helpers import CORPUS, MODERN, ROOT, python, train_tiny, write_zero_run
 
 
 @pytest.fixture
@@ -64,7 +60,7 @@ def test_sentences_json_and_summary(score, trained, model):
 
 def test_an_overflowing_perplexity_is_null_in_json(score, cli, tmp_path):
     run = write_zero_run(tmp_path / "run", ["<eos>", "<unk>", "fox"])
-    weights = ptb.load(run).run.read_weights() | {"softmax_b": np.float32([0, 1e4, 0])}
+    weights = read_weights(ptb.load(run).run) | {"softmax_b": np.float32([0, 1e4, 0])}
     RunFolder(run).write_best(weights, 0, 1)
     assert json.loads(score(run, "fox fox", "--json").out)["perplexity"] is None
     evaluation = cli("evaluate", run, "--text", tmp_path / "input.txt", "--json")
@@ -114,31 +110,6 @@ def test_plot_keeps_names_as_text(cli, stopped, trained, tmp_path):
     odd = stopped.rename(tmp_path / r"_$\frac$")
     assert cli("plot", odd, trained, "--out", tmp_path / "curves.svg").status == 0
     assert r"_$\frac$, train" in (tmp_path / "curves.svg").read_text()
-
-
-def test_export_needs_tensorflow_alone(model, cli, trained, tmp_path):
-    assert cli("export", trained, tmp_path / "saved").status == 0
-    assert "not empty" in cli("export", trained, tmp_path / "saved").err
-    program = """
-import json, sys
-sys.modules["ptb"] = None
-import tensorflow as tf
-saved = tf.saved_model.load("saved")
-call = saved.signatures
-ids = call["encode"](tokens=tf.constant([["the", "zzz", "fox", "<eos>"]] * 7))["ids"]
-state = call["initial_state"](batch_size=tf.constant(7))["state"]
-stepped = []
-for t in range(4):
-    result = call["step"](ids=ids[:, t - 1], state=state)
-    state = result["state"]
-    stepped.append(float(result["log_probs"][6, ids[6, t]]))
-print(json.dumps([stepped, call["token_log_probs"](ids=ids)["log_probs"][6].numpy().tolist()]))
-"""
-    result = python("-c", program, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
-    expected = model.score("the zzz fox").log_probabilities
-    np.testing.assert_allclose(json.loads(result.stdout), [expected] * 2, atol=1e-5)
-    assert (tmp_path / "saved/assets/vocab.txt").read_text() == model.vocabulary.to_text()
 
 
 @pytest.mark.parametrize(

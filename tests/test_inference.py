@@ -1,20 +1,25 @@
 import collections
+import itertools
 import math
+import shutil
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import ptb
 from ptb.inference import cache, dynamic
-from ptb.inference.scorer import Scored
+from ptb.inference.scorer import Span
+from ptb.model.network import Network
+from ptb.reader.batches import Batches
 from ptb.reader.stream import Stream
 from tests.helpers import CORPUS, MODERN, contents, train_tiny
 
 LINES = (CORPUS / "ptb.train.txt").read_text().splitlines()
 
 
-def losses_of(runs):
-    return np.concatenate([run.losses for run in runs])
+def losses_of(spans):
+    return np.concatenate([span.losses for span in spans])
 
 
 def stream_of(model, lines):
@@ -61,8 +66,7 @@ def test_any_lengths_share_a_few_compilations(trained):
     model = ptb.load(trained)
     for length in (*range(8), *range(48, 500, 7), 5000):
         assert len(model.score("fox " * length).tokens) == length + 1
-    assert model.scorer._outputs.experimental_get_tracing_count() == 2
-    assert model.scorer._lone_losses.cache_info().currsize == 2
+    assert model.scorer._losses.cache_info().currsize == 3
 
 
 def test_a_score_is_the_sum_of_predictions(tied):
@@ -135,7 +139,7 @@ def test_an_ensemble_averages_probabilities(model, tied, zero):
 
 @pytest.mark.parametrize("history", [0, 1, 30])
 def test_the_caches_distribution_sums_to_one(history, monkeypatch):
-    monkeypatch.setattr(cache, "WINDOW", 8)
+    monkeypatch.setattr(cache, "POSITIONS", 8)
     random = np.random.default_rng(0)
     outputs, words = (
         np.float32(random.normal(size=(history + 1, 4))),
@@ -143,14 +147,14 @@ def test_the_caches_distribution_sums_to_one(history, monkeypatch):
     )
     total = 0
     for word in range(5):
-        run = Scored(np.append(words, word), np.full(history + 1, np.log(5)), outputs)
+        run = Span(np.append(words, word), np.full(history + 1, np.log(5)), outputs)
         total += np.exp(-losses_of(cache.with_cache([run], cache.CacheSettings(1, 0.3)))[-1])
     assert total == pytest.approx(1)
 
 
 def test_the_cache_weighs_votes_by_direction_and_age():
     outputs = np.float32([[3, 0], [0, 0.1], [7, 0]])
-    run = Scored(np.array([4, 5, 4]), np.full(3, -np.log(0.1)), outputs)
+    run = Span(np.array([4, 5, 4]), np.full(3, -np.log(0.1)), outputs)
     same, other = math.exp(2 - 2 / cache.FADE), math.exp(0 - 1 / cache.FADE)
     last = losses_of(cache.with_cache([run], cache.CacheSettings(theta=2, strength=0.3)))[-1]
     assert math.exp(-last) == pytest.approx(0.7 * 0.1 + 0.3 * same / (same + other), rel=1e-5)
@@ -173,6 +177,43 @@ def test_adaptation_looks_only_backward_and_can_be_switched_off(kind, tied):
     plain = losses_of(tied.scorer.stream(first))
     np.testing.assert_allclose(adapted(first, 0), plain, atol=1e-5)
     assert np.abs(adapted(first, 0.2) - plain).max() > 0.1
+
+
+def test_dynamic_evaluation_follows_its_formula(tied):
+    text, stream = tied.run.read_split("train"), stream_of(tied, LINES[:12])
+    network = Network(tied.config, dict(tied.network.weights))
+
+    def gradients(inputs, targets, state):
+        with tf.GradientTape() as tape:
+            losses, _, _, state = network.losses(inputs, targets, state)
+            cost = tf.reduce_mean(losses)
+        found = tape.gradient(cost, dict(network.weights))
+        return {n: tf.convert_to_tensor(g).numpy() for n, g in found.items()}, losses, state
+
+    (window,) = Batches(text, 32, 20)
+    rms = {n: np.abs(g) for n, g in gradients(*window, network.zero_state(32))[0].items()}
+    mean = np.concatenate([r.ravel() for r in rms.values()]).mean()
+    rate, decay, state, expected = 0.01, 0.2, network.zero_state(1), []
+    for window in itertools.islice(Batches(stream, 1, 20), 3):
+        found, losses, state = gradients(*window, state)
+        expected += losses.numpy()[0].tolist()
+        for name, w in network.weights.items():
+            pull = np.minimum(decay * rms[name] / mean, 1) * (tied.network.weights[name] - w)
+            w.assign_add(pull - rate * found[name] / (rms[name] + mean))
+    learner = dynamic.DynamicScorer(tied.network, text)
+    actual = losses_of(learner.stream(stream, dynamic.DynamicSettings(rate, decay)))
+    np.testing.assert_allclose(actual[:60], expected, atol=1e-4)
+
+
+def test_adaptation_is_tuned_on_the_validation_text_alone(model, tmp_path):
+    def settings(changed):
+        corpus = shutil.copytree(CORPUS, tmp_path / changed)
+        (corpus / f"ptb.{changed}.txt").write_text("fox fox the the\n" * 50)
+        return model.evaluate(data=corpus, cache=True, dynamic=True).adaptation[0]
+
+    plain, other_valid = settings("nothing"), settings("valid")
+    assert settings("test") == plain
+    assert all(other_valid[key] != plain[key] for key in ("dynamic_rate", "cache_strength"))
 
 
 def test_adapted_results_are_labelled_and_leave_the_run_alone(cli, trained, tmp_path):

@@ -2,32 +2,40 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from ptb.config import load_config, make_config
-from ptb.model.cost import token_losses
-from ptb.model.lstm import rows_of
+from ptb.config import INHERITED, Config, load_config, make_config
 from ptb.model.network import Network, compiled
 from ptb.model.noise import Noise
-from ptb.model.weights import count_parameters, initial_weights, weight_shapes
+from ptb.model.products import rows_of
+from ptb.model.weights import count_parameters, initial_weights, state_shape, weight_shapes
 
 VOCAB, BATCH, STEPS, HIDDEN = 23, 3, 6, 10
 
 
-def plain_formula(network, ids, state, restarts):
-    """The textbook LSTM, a step at a time, with TensorFlow's own gradients."""
-    w, layers = network.weights, [tf.unstack(layer) for layer in tf.unstack(state)]
+def plain_formula(network, ids, state):
+    """A step at a time, with TensorFlow's own gradients: the textbook LSTM, or Keras's GRU."""
+    config, layers = network.config, [tf.unstack(layer) for layer in tf.unstack(state)]
     outputs = []
     for t in range(STEPS):
-        x, keep = tf.gather(w["embedding"], ids[:, t]), np.float32(~restarts[:, t, None])
-        embedded = x
-        for n, (c, h) in enumerate(layers):
-            if network.config.state_gate:
-                h *= 2 * tf.sigmoid(x @ w[f"lstm{n}_gate_w"] + w[f"lstm{n}_gate_b"])
-            z = x @ w[f"lstm{n}_input_w"] + (h * keep) @ w[f"lstm{n}_recurrent_w"] + w[f"lstm{n}_b"]
-            i, j, f, o = tf.split(z, 4, axis=1)
-            c = tf.sigmoid(f) * c * keep + tf.sigmoid(i) * tf.tanh(j)
+        x = embedded = tf.gather(network.weights["embedding"], ids[:, t])
+        for n, parts in enumerate(layers):
+            w = {k.removeprefix(f"{config.cell}{n}_"): v for k, v in network.weights.items()}
+            if config.cell == "gru":
+                keras = tf.keras.layers.GRUCell(HIDDEN)
+                keras.build(x.shape)
+                weights = w["input_w"], w["recurrent_w"], tf.stack([w["b"], w["recurrent_b"]])
+                seeds = keras.non_trainable_variables
+                (x, layers[n]), _ = keras.stateless_call(
+                    [*map(tf.identity, weights)], seeds, x, parts
+                )
+                continue
+            c, h = parts
+            if config.state_gate:
+                h *= 2 * tf.sigmoid(x @ w["gate_w"] + w["gate_b"])
+            i, j, f, o = tf.split(x @ w["input_w"] + h @ w["recurrent_w"] + w["b"], 4, axis=1)
+            c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(j)
             x = tf.sigmoid(o) * tf.tanh(c)
             layers[n] = [c, x]
-        outputs.append(tf.concat([x, embedded], 1) if network.config.shortcut else x)
+        outputs.append(tf.concat([x, embedded], 1) if config.shortcut else x)
     return tf.stack(outputs, axis=1), tf.stack(layers)
 
 
@@ -47,29 +55,27 @@ def results(settings, precision=None):
     weights = {name: np.float32(random.uniform(-0.6, 0.6, s)) for name, s in shapes.items()}
     network = Network(config, weights).with_precision(precision or "float32")
     ids, targets = random.integers(VOCAB, size=(2, BATCH, STEPS))
-    restarts = random.random((BATCH, STEPS)) < 0.15
 
     def compute(state):
         with tf.GradientTape() as tape:
             tape.watch(state)
             if precision:
-                outputs, last = network.outputs(ids, state, restarts=restarts)
-                logits = network.logits(rows_of(outputs))
-                losses = token_losses(logits, targets)
+                losses, logits, _, last = network.losses(ids, targets, state)
             else:
-                outputs, last = plain_formula(network, ids, state, restarts)
+                outputs, last = plain_formula(network, ids, state)
                 logits = plain_logits(network, rows_of(outputs))
                 losses = tf.nn.sparse_softmax_cross_entropy_with_logits(targets.ravel(), logits)
             cost = tf.reduce_sum(losses) + tf.reduce_sum(last**2)
         gradients = tape.gradient(cost, [state, *network.weights.values()])
         return [logits, last, *map(tf.convert_to_tensor, gradients)]
 
-    state = tf.constant(random.normal(size=(2, 2, BATCH, HIDDEN)), tf.float32)
+    state = tf.constant(random.normal(size=state_shape(config, BATCH)), tf.float32)
     return (compiled(compute) if precision else compute)(state)
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"tied_size": 7}, {"tied_size": 7, "shortcut": True, "state_gate": True}]
+    "settings",
+    [{}, {"cell": "gru"}, {"tied_size": 7}, {"tied_size": 7, "shortcut": True, "state_gate": True}],
 )
 def test_outputs_and_gradients_equal_a_plain_formula(settings):
     for fast, plain in zip(results(settings, "float32"), results(settings), strict=True):
@@ -83,7 +89,7 @@ def test_state_dropout_holds_one_mask_for_a_whole_window(state_gate):
     weights = initial_weights(config, np.ones(VOCAB))
     network, ids = Network(config, weights), np.arange(STEPS)[None]
     with tf.GradientTape() as tape:
-        dropped, _ = network.outputs(ids, network.zero_state(1), Noise(tf.constant([0])))
+        dropped, _ = network.outputs(ids, network.zero_state(1), Noise([0]))
     gradient = tape.gradient(dropped, network.weights["lstm0_recurrent_w"])
     kept = np.any(gradient, axis=1, keepdims=True)
     assert 10 < kept.sum() < 30
@@ -110,9 +116,17 @@ def test_small_has_the_tutorials_parameters():
         assert (weight.min(), weight.max()) == pytest.approx((-reach, reach), abs=1e-3)
 
 
+def test_every_key_that_shapes_the_weights_is_inherited():
+    config = Config(tied_size=5)
+    for key, value in config:
+        changed = {bool: lambda x: not x, int: lambda x: x + 1}.get(type(value), lambda x: x)(value)
+        other = config.model_copy(update={key: "gru" if key == "cell" else changed})
+        assert key in INHERITED or weight_shapes(other, 9) == weight_shapes(config, 9), key
+
+
 def test_dropout_masks_are_fair_repeatable_and_independent():
     def masks(*key):
-        noise = Noise(tf.constant(key))
+        noise = Noise(key)
         return [noise.dropout(tf.ones(100_000), 0.35).numpy() for _ in range(2)]
 
     drawn = [*masks(0, 0), *masks(0, 1), *masks(1, 0)]

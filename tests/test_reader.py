@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from ptb.errors import PtbError
 from ptb.reader import encoding
+from ptb.reader.batches import NO_TARGET, Batches, covering_windows
 from ptb.reader.corpus import SPLITS, find_corpus
 from ptb.reader.encoding import Encoder, Text
 from ptb.reader.lines import read_lines
-from ptb.reader.stream import NO_TARGET, Stream, Windows, covering_windows
+from ptb.reader.stream import Stream
 from ptb.reader.tokenizer import Tokenizer
 from ptb.reader.vocabulary import Vocabulary
 from tests.helpers import CORPUS, write_words
@@ -85,7 +86,7 @@ def test_unk_is_a_target_even_without_rare_words():
 @given(st.integers(1, 7), st.integers(1, 7), st.integers(0, 60))
 def test_windows_are_the_tutorials(batch, steps, extra):
     length = batch * (steps + 1) + extra
-    windows = list(Windows(counting_stream(length), batch, steps))
+    windows = list(Batches(counting_stream(length), batch, steps))
     assert len(windows) == (length // batch - 1) // steps
     inputs, targets = np.concatenate(windows, axis=2)
     rows = np.arange(length // batch * batch).reshape(batch, -1)

@@ -20,26 +20,26 @@ import time, ptb.cli.progress as p
 p.ProgressDisplay.stepped = lambda _, step, *more: step > 60 and time.sleep(0.2)"""
 SLOW_SAVES = """
 import time, ptb.training.recorder as r
-save = r.Recorder.save
-r.Recorder.save = lambda self, progress: (time.sleep(1), save(self, progress))"""
+save = r.FolderRecorder.save
+r.FolderRecorder.save = lambda self, progress, now: (time.sleep(now), save(self, progress, now))"""
 DIVERGED_VALIDATION = """
 import ptb.training.recorder as r
-r.Recorder.validate = lambda *_: float("inf")"""
+r.FolderRecorder.validate = lambda *_: float("inf")"""
 # The last collective fails, as it may when the other worker leaves at once.
 LOST_GOODBYE = """
 import tensorflow as tf, ptb.training.replicas as r
-leave = r.Replicas.leave_together
+leave = r.Replicas._leave
 def leave_and_lose_the_last_reply(self):
-    exchange = self._chiefs
+    exchange = self._sum
     def lost(values):
         exchange(values)
         raise tf.errors.UnavailableError(None, None, "connection reset by peer")
     def first(values):
-        self._chiefs = lost
+        self._sum = lost
         return exchange(values)
-    self._chiefs = first
+    self._sum = first
     leave(self)
-r.Replicas.leave_together = leave_and_lose_the_last_reply"""
+r.Replicas._leave = leave_and_lose_the_last_reply"""
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 import ptb
-from ptb.model.cost import token_losses
-from ptb.reader.stream import Windows
+from ptb.inference.model import read_weights
+from ptb.reader.batches import Batches
 from tests.helpers import CORPUS, TF1, last_state, write_words
 
 CELL = "multi_rnn_cell/cell_{}/basic_lstm_cell"
@@ -30,7 +30,7 @@ def assert_close(actual, expected):
 
 
 def weights_of(run):
-    return ptb.load(run).run.read_weights()
+    return read_weights(ptb.load(run).run)
 
 
 @pytest.mark.parametrize("cell", ["basic", "block"])
@@ -39,10 +39,10 @@ def test_training_follows_tf1(cell, tmp_path):
     initial = ptb.import_tf1(TF1 / cell / "initial", CORPUS, tmp_path / "initial")
     model = ptb.load(initial)
     assert model.vocabulary.words == expected["vocab"]
-    inputs, targets = Windows(model.run.read_split("train"), 4, 5)[0]
-    logits, _ = model.network(inputs, model.network.zero_state(4))
+    inputs, targets = Batches(model.run.read_split("train"), 4, 5)[0]
+    losses, logits, _, _ = model.network.losses(inputs, targets, model.network.zero_state(4))
     assert_close(logits, expected["first_batch_logits"])
-    assert_close(token_losses(logits, targets).numpy().ravel(), expected["first_batch_loss"])
+    assert_close(losses.numpy().ravel(), expected["first_batch_loss"])
 
     steps = Steps()
     options = {"data": CORPUS, "init_from": initial, "observer": steps, "precision": "float32"}

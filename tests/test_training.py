@@ -7,14 +7,16 @@ import tensorflow as tf
 
 import ptb
 from ptb.config import make_config
+from ptb.model.sampling import WordSampler, estimate_full_losses
+from ptb.model.weights import initial_weights
 from ptb.training import precision, recorder
-from ptb.training.optimizers import AdamW
-from ptb.training.sampling import WordSampler, estimate_full_losses
-from ptb.training.schedule import learning_rate
+from ptb.training.optimizers import AdamW, learning_rate
+from ptb.training.step import Step, running_shapes
 from tests.helpers import (
     CORPUS,
     DROPOUT,
     MODERN,
+    TINY,
     Command,
     assert_same_run,
     contents,
@@ -97,13 +99,15 @@ def test_divergence_keeps_the_last_good_state(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("types", "tokens", "vocabulary"), [(50, 2000, 52), (12_000, 40_000, 10_000)]
+    ("types", "tokens", "vocabulary"), [(50, 8000, 54), (12_000, 40_000, 10_000)]
 )
 def test_a_preset_trains_on_any_vocabulary(types, tokens, vocabulary, tmp_path):
     data = write_words(tmp_path / "text.txt", types, tokens)
-    model = ptb.load(ptb.train("small", data=data, out=tmp_path / "run", max_steps=2).run)
+    data.write_text("".join(f"{line} the end\n" for line in data.read_text().splitlines()))
+    options = {"max_steps": 40, "learning_rate": 0.3}
+    model = ptb.load(ptb.train("small", data=data, out=tmp_path / "run", **options).run)
     assert len(model.vocabulary) == vocabulary
-    assert 1 < model.evaluate().perplexity < 2 * vocabulary
+    assert model.evaluate().perplexity < 0.9 * vocabulary  # an untrained model gives the whole
 
 
 def test_too_short_a_text_names_the_minimum_and_leaves_nothing_in_the_way(tmp_path):
@@ -175,15 +179,56 @@ def test_warmup_and_cooldown():
     assert rates == [0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25]
 
 
-@pytest.mark.parametrize("sampled_words", [0, 24])
-def test_projection_dropout_acts_in_training_alone(sampled_words, tmp_path):
-    frozen = MODERN | {"learning_rate": 0, "init_scale": 1, "sampled_words": sampled_words}
-    plain, dropped = (
-        train_tiny(tmp_path / str(keep), max_max_epoch=1, projection_keep_prob=keep, **frozen)
-        for keep in (1, 0.3)
-    )
-    assert dropped.epochs[0].train_perplexity > 1.1 * plain.epochs[0].train_perplexity
-    assert dropped.test_perplexity == plain.test_perplexity
+def first_step(settings, counts):
+    config = make_config(settings)
+    arrays = initial_weights(config, counts)
+    arrays |= {n: np.zeros(s, np.float32) for n, s in running_shapes(config, len(counts)).items()}
+    return Step(config, "float32", arrays)
+
+
+@pytest.mark.parametrize("key", [key for key in ptb.Config.model_fields if "keep_prob" in key])
+def test_each_dropout_acts_in_training_alone(key):
+    ids = np.random.default_rng(0).integers(30, size=(4, 6))
+    window, costs = (ids[:, :-1], ids[:, 1:]), []
+    for keep in (1, 0.5):
+        settings = TINY | {"tied_size": 8, "init_scale": 1, "input_keep_prob": 1, key: keep}
+        step = first_step(settings, np.ones(30))
+        in_use = tf.reduce_sum(step.network.losses(*window, step.state).losses) / 4
+        costs += [float(in_use), step(*window, None, 0, 0)[0]]
+    assert costs[:3] == pytest.approx([costs[0]] * 3, rel=1e-6)
+    assert abs(costs[3] - costs[0]) > 1e-3
+
+
+def test_the_sampled_softmax_learns_what_the_full_one_would():
+    """Only the bias can learn, and should reach the log frequencies of the words."""
+    frequencies = 1 / np.arange(1, 201) / np.sum(1 / np.arange(1, 201))
+    settings = TINY | {"init_scale": 0, "num_steps": 8, "sampled_words": 48}
+    step, random = first_step(settings, np.ones(200)), np.random.default_rng(0)
+    sampler = WordSampler(step.config, 1e6 * frequencies)
+    for number in range(1500):
+        targets = random.choice(200, (4, 8), p=frequencies).astype(np.int32)
+        sample, places = sampler.draw(targets, number)
+        step(targets, places, sample, number, 1 - number / 1500)
+    learnt = tf.nn.softmax(step.network.weights["softmax_b"]).numpy()
+    np.testing.assert_allclose(*np.add.reduceat([learnt, frequencies], [0, 5, 50], 1), atol=0.02)
+
+
+def test_every_command_works_with_a_gru(cli, tmp_path):
+    settings = MODERN | {"cell": "gru", "num_layers": 2}
+    train_tiny(run := tmp_path / "run", max_steps=70, **settings)
+    assert train_tiny(run, **settings).test_perplexity < 10
+    assert_same_run(run, train_tiny(tmp_path / "unbroken", **settings).run)
+    for command, *options in (
+        ["evaluate", "--cache", "--dynamic"],
+        ["score", CORPUS / "ptb.test.txt"],
+        ["predict", "the"],
+        ["generate"],
+    ):
+        result = cli(command, run, *options)
+        assert (result.status, bool(result.out)) == (0, True)
+    assert "the GRU" in cli("explain", run).out
+    tuned = train_tiny(tmp_path / "tuned", init_from=run, num_layers=2, max_steps=0).run
+    assert ptb.load(tuned).score("the fox") == ptb.load(run).score("the fox")
 
 
 def test_adamw_follows_keras():
@@ -194,7 +239,7 @@ def test_adamw_follows_keras():
     optimizer = AdamW(config, {"w": ours}, {"mean/w": 0 * first, "square/w": 0 * first})
     keras = tf.keras.optimizers.AdamW(0.02, 0.1, config.momentum, 0.9)
     for step, gradient in enumerate(map(tf.constant, gradients)):
-        optimizer.apply({"w": gradient}, tf.constant(0.02), tf.constant(step))
+        optimizer.update("w", gradient, tf.constant(0.02), tf.constant(float(step)))
         keras.apply_gradients([(gradient, theirs)])
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
@@ -204,8 +249,8 @@ def test_damping_shortens_the_steps_of_rare_words_in_the_embedding_alone():
     zeros = np.zeros((2, 1), np.float32)
     weights = {name: tf.Variable(zeros) for name in ("embedding", "w")}
     slots = {f"{moment}/{name}": zeros for moment in AdamW.MOMENTS for name in weights}
-    gradients = dict.fromkeys(weights, tf.constant([[0.8], [0.06]]))
-    AdamW(config, weights, slots).apply(gradients, tf.constant(1.0), tf.constant(0))
+    for name in weights:
+        AdamW(config, weights, slots).update(name, tf.constant([[0.8], [0.06]]), 1.0, 0.0)
     np.testing.assert_allclose(weights["w"], [[-1], [-1]], atol=1e-4)
     # g / sqrt(g^2 + 2 * mean(g^2))
     np.testing.assert_allclose(weights["embedding"], [[-0.7061], [-0.0746]], atol=1e-4)

@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Callable
 from typing import NoReturn
 
-from ptb import __version__
 from ptb.cli import commands
 from ptb.config import preset_names
+from ptb.files import VERSION
 
 
 class _Parser(argparse.ArgumentParser):
@@ -16,7 +16,7 @@ class _Parser(argparse.ArgumentParser):
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="ptb", description="Train and use an LSTM language model.")
-    parser.add_argument("--version", action="version", version=f"ptb-lm {__version__}")
+    parser.add_argument("--version", action="version", version=f"ptb-lm {VERSION}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(function: Callable[[argparse.Namespace], None]) -> Callable[..., object]:
@@ -101,6 +101,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = command(commands.export)
     add("run", **run)
     add("out", metavar="DIR", help="a new folder")
+    add("--format", choices=("savedmodel", "onnx"), default="savedmodel")
 
     add = command(commands.download)
     add("--from", dest="source", metavar="PATH_OR_URL", help="a folder or a tar archive")

@@ -127,9 +127,8 @@ def import_tf1(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    """Write a SavedModel."""
-    model = _load([args.run])[0]
-    ptb.export(model, args.out)
+    """Write a SavedModel or an ONNX model."""
+    ptb.export(_load([args.run])[0], args.out, args.format)
     print(f"Wrote {args.out}", file=sys.stderr)
 
 

@@ -18,7 +18,7 @@ def format_lesson(e: "Explanation") -> str:
 1. The reader cuts a window of ids, (batch, steps) = ({batch}, {steps}).
 {_window(e)}
 
-2. At each of the {steps} steps, the LSTM gives an output of (batch, hidden) = ({batch}, {hidden}).
+2. At each of the {steps} steps, the {e.cell.upper()} outputs (batch, hidden) = ({batch}, {hidden}).
    Stacked on axis 1 they are ({batch}, {steps}, {hidden}), and reshaped, ({rows}, {hidden}).
    So row b * {steps} + t is step t of sequence b.{_projection(e)}
 

@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 
-from ptb.allocator import POOL_SETTINGS, use_huge_pages
+from ptb.allocator import POOL_SETTINGS
 
 
 def start_tensorflow() -> None:
@@ -34,4 +34,3 @@ def start_tensorflow() -> None:
             os.dup2(real_stderr, 2)
             os.close(real_stderr)
     tf.get_logger().setLevel(logging.ERROR)
-    use_huge_pages()

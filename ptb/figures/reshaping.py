@@ -38,7 +38,7 @@ def draw_reshaping(
         middle, below = columns * CELL / 2, sequences + 5
         label(middle, -1.6, f"ids ({batch}, {steps})", weight="bold")
         arrow((middle, sequences), (middle, below - 2.4))
-        label(middle + 0.2, sequences + 1.2, "embedding, LSTM", ha="left")
+        label(middle + 0.2, sequences + 1.2, "embedding, recurrent layers", ha="left")
         label(middle, below - 1.6, f"{steps} outputs of ({batch}, {hidden})", weight="bold")
         arrow((columns * CELL + 0.2, below + 0.5), (right - 1, below + 0.5))
         label(columns * CELL + 1.2, below - 0.8, "stack,\nreshape")

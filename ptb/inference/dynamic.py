@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from ptb.inference.scorer import Scored
-from ptb.model.cost import token_losses
-from ptb.model.lstm import rows_of
+from ptb.inference.scorer import Span
 from ptb.model.network import Network, compiled
-from ptb.reader.stream import NO_TARGET, Stream, Windows, covering_windows
+from ptb.reader.batches import NO_TARGET, Batches, covering_windows
+from ptb.reader.stream import Stream
 
 SEGMENT = 20
 STATISTICS_ROWS, STATISTICS_WINDOWS = 32, 100
@@ -41,21 +40,21 @@ class DynamicScorer:
         self._mean_rms = total / sum(rms.shape.num_elements() for rms in self._rms.values()) + 1e-30
         self._learn = compiled(self._score_then_learn)
 
-    def stream(self, stream: Stream, settings: DynamicSettings) -> Iterator[Scored]:
+    def stream(self, stream: Stream, settings: DynamicSettings) -> Iterator[Span]:
         for name, weight in self._network.weights.items():
             weight.assign(self._original[name])
         state, knobs = self._network.zero_state(1), tf.constant(settings, tf.float32)
         for inputs, targets in covering_windows(stream, 1, SEGMENT):
             losses, outputs, state = self._learn(inputs, targets, state, knobs)
-            yield Scored.of_window(targets, losses, outputs)
+            yield Span.of_window(targets, losses, outputs)
 
     def tune(self, validation_text: Stream) -> DynamicSettings:
         """Raise the rate, the decay and the rate again, while the text's start scores better."""
 
         @functools.cache
         def loss(rate: float, decay: float) -> float:
-            runs = self.stream(validation_text, DynamicSettings(rate, decay))
-            return sum(run.losses.sum() for run in itertools.islice(runs, TUNING_SEGMENTS))
+            spans = self.stream(validation_text, DynamicSettings(rate, decay))
+            return sum(span.losses.sum() for span in itertools.islice(spans, TUNING_SEGMENTS))
 
         best = DynamicSettings(0.0, DECAYS[0])
         for field, values in (("rate", RATES), ("decay", DECAYS), ("rate", RATES)):
@@ -71,21 +70,18 @@ class DynamicScorer:
     ) -> tuple[dict[str, tf.Tensor], tf.Tensor, tf.Tensor, tf.Tensor]:
         network = self._network
         with tf.GradientTape() as tape:
-            outputs, state = network.outputs(inputs, state)
-            losses = token_losses(network.logits(rows_of(outputs)), tf.maximum(targets, 0))
+            losses, _, outputs, state = network.losses(inputs, tf.maximum(targets, 0), state)
             cost = tf.reduce_mean(tf.where(targets == NO_TARGET, 0.0, losses))
         gradients = tape.gradient(cost, dict(network.weights))
         return {n: tf.convert_to_tensor(g) for n, g in gradients.items()}, losses, outputs, state
 
     def _measure_gradients(self, text: Stream) -> dict[str, tf.Tensor]:
         steps = min(SEGMENT, len(text) - 1)
-        windows = Windows(text, min(STATISTICS_ROWS, len(text) // (steps + 1)), steps)
+        windows = Batches(text, min(STATISTICS_ROWS, len(text) // (steps + 1)), steps)
         count = min(len(windows), STATISTICS_WINDOWS)
         squares = {name: tf.zeros(weight.shape) for name, weight in self._original.items()}
-        state, gradients_of = (
-            self._network.zero_state(windows.batch_size),
-            compiled(self._gradients),
-        )
+        state = self._network.zero_state(windows.batch_size)
+        gradients_of = compiled(self._gradients)
         for number in range(count):
             gradients, _, _, state = gradients_of(*windows[number], state)
             squares = {name: squares[name] + tf.square(gradients[name]) for name in squares}

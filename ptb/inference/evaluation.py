@@ -13,7 +13,7 @@ from ptb.errors import PtbError
 from ptb.files import PathLike
 from ptb.inference.cache import tune_cache, with_cache
 from ptb.inference.dynamic import DynamicScorer
-from ptb.inference.scorer import Scored, Scorer
+from ptb.inference.scorer import Scorer, Span
 from ptb.perplexity import perplexity
 from ptb.reader.corpus import find_corpus
 from ptb.reader.stream import Stream
@@ -69,9 +69,9 @@ def evaluate(
 
     adapted = [_adapt(model, stream, data, cache, dynamic) for model in models]
     total = 0.0
-    for runs in zip(*(runs for runs, _ in adapted), strict=True):
-        log_sum = np.logaddexp.reduce([-run.losses for run in runs])
-        total += float((math.log(len(runs)) - log_sum).sum())
+    for spans in zip(*(spans for spans, _ in adapted), strict=True):
+        log_sum = np.logaddexp.reduce([-span.losses for span in spans])
+        total += float((math.log(len(spans)) - log_sum).sum())
     tokens = len(stream) - 1
     settings = [chosen for _, chosen in adapted if chosen]
     return Evaluation(
@@ -92,7 +92,7 @@ def _read_text(run: SavedRun, path: PathLike, as_is: bool) -> Stream:
 
 def _adapt(
     model: Member, stream: Stream, data: PathLike | None, cache: bool, dynamic: bool
-) -> tuple[Iterator[Scored], dict[str, float]]:
+) -> tuple[Iterator[Span], dict[str, float]]:
     """The model's losses on the stream, and the settings chosen for it."""
     if not cache and not dynamic:
         return model.scorer.stream(stream), {}
@@ -100,14 +100,14 @@ def _adapt(
     valid = model.run.read_split("valid", data)
     chosen: dict[str, float] = {}
     # These are lazy: a stream that is replaced below costs nothing.
-    runs, valid_runs = model.scorer.stream(stream), model.scorer.stream(valid)
+    spans, valid_spans = model.scorer.stream(stream), model.scorer.stream(valid)
     if dynamic:
         learner = DynamicScorer(model.scorer.network, model.run.read_split("train", data))
         steps = learner.tune(valid)
-        runs, valid_runs = learner.stream(stream, steps), learner.stream(valid, steps)
+        spans, valid_spans = learner.stream(stream, steps), learner.stream(valid, steps)
         chosen |= {"dynamic_rate": steps.rate, "dynamic_decay": steps.decay}
     if cache:
-        mixture = tune_cache(valid_runs)
-        runs = with_cache(runs, mixture)
+        mixture = tune_cache(valid_spans)
+        spans = with_cache(spans, mixture)
         chosen |= {"cache_theta": mixture.theta, "cache_strength": mixture.strength}
-    return runs, chosen
+    return spans, chosen

@@ -9,15 +9,13 @@ import tensorflow as tf
 from ptb.config import load_config, make_config
 from ptb.errors import PtbError
 from ptb.files import PathLike
-from ptb.model.cost import token_losses
 from ptb.model.memory import check_fits
 from ptb.model.network import Network
 from ptb.model.weights import initial_weights
 from ptb.perplexity import perplexity
-from ptb.reader.corpus import find_corpus
-from ptb.reader.encoding import Encoder
-from ptb.reader.stream import Stream, Windows
-from ptb.reader.tokenizer import Tokenizer
+from ptb.reader.batches import Batches
+from ptb.reader.corpus import find_corpus, learn_vocabulary
+from ptb.reader.stream import Stream
 from ptb.reader.vocabulary import Vocabulary
 
 
@@ -28,6 +26,7 @@ class Explanation:
     input_words: list[list[str]]
     target_ids: list[int]  # flattened, like the logits' rows
     target_words: list[str]
+    cell: str
     hidden_size: int
     tied_size: int  # 0 if the model has no projection
     shortcut: bool
@@ -61,10 +60,9 @@ def explain(
     check_fits(make_config(network.config.model_dump() | shape, "explain"), len(vocabulary))
     if not 0 <= row < batch_size * num_steps:
         raise PtbError(f"row is {row}, but the logits have rows 0 to {batch_size * num_steps - 1}")
-    inputs, targets = Windows(text, batch_size, num_steps)[0]
-    logits, _ = network(inputs, network.zero_state(batch_size))
-    losses = token_losses(logits, targets).numpy().ravel()
-    flat_targets = targets.ravel()
+    inputs, targets = Batches(text, batch_size, num_steps)[0]
+    losses, logits, _, _ = network.losses(inputs, targets, network.zero_state(batch_size))
+    losses, flat_targets = losses.numpy().ravel(), targets.ravel()
 
     scores = logits.numpy()[row].astype(np.float64)
     one_hot = np.arange(len(vocabulary)) == flat_targets[row]
@@ -78,6 +76,7 @@ def explain(
         input_words=[vocabulary.decode(ids) for ids in inputs],
         target_ids=flat_targets.tolist(),
         target_words=vocabulary.decode(flat_targets),
+        cell=network.config.cell,
         hidden_size=network.config.hidden_size,
         tied_size=network.config.tied_size,
         shortcut=network.config.shortcut,
@@ -102,8 +101,7 @@ def explain_untrained(
 ) -> Explanation:
     """The same, for the small preset before its first step."""
     config = load_config("small")
-    text = find_corpus(data).read(Encoder(Tokenizer(config.tokenizer)), ("train",))["train"]
-    vocabulary = Vocabulary.from_counts(text.types, text.type_counts(), config.vocab_size)
-    stream = Stream(text, vocabulary)
+    vocabulary, texts = learn_vocabulary(find_corpus(data), config)
+    stream = Stream(texts["train"], vocabulary)
     network = Network(config, initial_weights(config, stream.word_counts()))
     return explain(network, vocabulary, stream, batch_size, num_steps, row)

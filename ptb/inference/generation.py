@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ptb.model.lstm import rows_of
 from ptb.model.network import Network, compiled
-from ptb.model.noise import Noise
+from ptb.model.noise import Noise, places_in
+from ptb.model.products import rows_of
 
 WORDS_PER_CALL = 128
 
@@ -51,7 +51,7 @@ class Sampler:
         allowed = tf.range(network.vocab_size, dtype=tf.int64)[None] != banned
 
         def body(t: tf.Tensor, drawn: tf.TensorArray, output: tf.Tensor, state: tf.Tensor) -> Any:
-            noise = Noise(tf.stack([seed_low, seed_high, done + t]))
+            noise = Noise([seed_low, seed_high, done + t])
             ids = _choose(network.logits(output), allowed, noise, *knobs)
             outputs, next_state = network.outputs(ids[:, None], state)
             output = tf.ensure_shape(rows_of(outputs), output.shape)
@@ -80,7 +80,7 @@ def _choose(
         masses = tf.exp(below_peak / tf.maximum(temperature, 1e-30))
         allowed &= _likeliest(logits, masses, top_p * tf.reduce_sum(masses, 1, keepdims=True))
     # The largest of logit + T * Gumbel noise is a draw from softmax(logits / T), even at T = 0.
-    gumbel = -tf.math.log(-tf.math.log(noise.uniform(tf.shape(logits))))
+    gumbel = -tf.math.log(-tf.math.log(noise.uniform(places_in(logits))))
     return tf.argmax(tf.where(allowed, logits + temperature * gumbel, -np.inf), 1, tf.int32)
 
 

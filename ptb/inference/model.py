@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, overload
 
 import numpy as np
+import tensorflow as tf
 
 from ptb.errors import PtbError
 from ptb.files import PathLike
@@ -13,8 +14,9 @@ from ptb.inference.explanation import Explanation, explain
 from ptb.inference.generation import Sampler
 from ptb.inference.scorer import Scorer
 from ptb.inference.sentences import SentenceScore, score_sentences
-from ptb.model.cost import log_probabilities
+from ptb.model.memory import check_fits
 from ptb.model.network import Network, compiled
+from ptb.model.weights import Weights, weight_shapes
 from ptb.reader.vocabulary import EOS
 from ptb.run.folder import Checkpoint
 from ptb.run.saved import SavedRun
@@ -37,10 +39,10 @@ class Model:
         self.run = run
         self.config = run.manifest.config
         self.vocabulary = run.vocabulary
-        self.network = network = Network(self.config, run.read_weights(checkpoint))
+        self.network = network = Network(self.config, read_weights(run, checkpoint))
         self.scorer = Scorer(network)
         self._sampler = Sampler(network)
-        self._next_word = compiled(lambda output: log_probabilities(network.logits(output)))
+        self._next_word = compiled(lambda output: tf.nn.log_softmax(network.logits(output)))
         self._tokenizers = {as_is: run.encoder(as_is).tokenizer for as_is in (False, True)}
 
     def evaluate(
@@ -151,6 +153,12 @@ class Model:
 def load(run: PathLike, checkpoint: Checkpoint = "best") -> Model:
     """The model in a run folder, with its best or its last weights."""
     return Model(SavedRun.open(run), checkpoint)
+
+
+def read_weights(run: SavedRun, checkpoint: Checkpoint = "best") -> Weights:
+    model = run.manifest.config, len(run.vocabulary)
+    check_fits(*model, training=False)
+    return run.folder.read_weights(weight_shapes(*model), checkpoint)
 
 
 def _require(name: str, value: object, holds: bool, expected: str) -> None:

@@ -1,31 +1,36 @@
-"""Writing a SavedModel that needs TensorFlow alone."""
+"""Writing a model for other runtimes: a SavedModel, or ONNX."""
 
+import importlib.util
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Literal
 
+import numpy as np
 import tensorflow as tf
 
 from ptb.errors import PtbError
 from ptb.files import PathLike, partial_name, writing_to
 from ptb.inference.model import Model, load
-from ptb.model.cost import log_probabilities, token_losses
+from ptb.model.network import Network
+from ptb.model.weights import state_shape
 
 
-def export(run: PathLike | Model, out: PathLike) -> Path:
-    """Write a run's model to a new or empty folder. `docs/interop.md` lists the signatures."""
-    path = Path(out).expanduser().resolve()
+def export(
+    run: PathLike | Model, out: PathLike, format: Literal["savedmodel", "onnx"] = "savedmodel"
+) -> Path:
+    """Write a run's model to a new or empty folder. `docs/interop.md` lists what it takes."""
+    path, writers = Path(out).expanduser().resolve(), {"savedmodel": _save, "onnx": _convert}
+    if format not in writers:
+        raise PtbError(f"format is {format!r}, but should be 'savedmodel' or 'onnx'")
     if path.is_file() or (path.is_dir() and any(path.iterdir())):
         raise PtbError(f"{out} is not empty; choose a new folder")
     model = run if isinstance(run, Model) else load(run)
     partial = partial_name(path)
-    with writing_to(path), tempfile.TemporaryDirectory() as scratch:
-        vocabulary_file = Path(scratch, "vocab.txt")
-        vocabulary_file.write_bytes(model.vocabulary.to_text().encode())
-        module, signatures = _serving_module(model, vocabulary_file)
+    with writing_to(path):
         try:
             partial.mkdir(parents=True)
-            tf.saved_model.save(module, str(partial), signatures)
+            writers[format](model, partial)
             partial.replace(path)
         except tf.errors.OpError as error:
             raise OSError(" ".join(error.message.split())) from error
@@ -34,36 +39,67 @@ def export(run: PathLike | Model, out: PathLike) -> Path:
     return path
 
 
+def _step(network: Network, state_name: str) -> tf.types.experimental.PolymorphicFunction:
+    def step(ids: tf.Tensor, state: tf.Tensor) -> dict[str, tf.Tensor]:
+        logits, state = network(ids[:, None], state)
+        return {"log_probs": tf.nn.log_softmax(logits), state_name: state}
+
+    state = tf.TensorSpec(state_shape(network.config, None), name="state")
+    return tf.function(step, [tf.TensorSpec([None], tf.int32, "ids"), state], autograph=False)
+
+
+def _convert(model: Model, folder: Path) -> None:
+    if importlib.util.find_spec("tf2onnx") is None:
+        raise PtbError("ONNX needs a further package: `pip install tf2onnx`")
+    import tf2onnx
+
+    step = _step(model.network, "next_state")
+    onnx_model, _ = tf2onnx.convert.from_function(step, step.input_signature)
+    (folder / "model.onnx").write_bytes(onnx_model.SerializeToString())
+    (folder / "vocab.txt").write_bytes(model.vocabulary.to_text().encode())
+
+
+def _save(model: Model, folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        vocabulary_file = Path(scratch, "vocab.txt")
+        vocabulary_file.write_bytes(model.vocabulary.to_text().encode())
+        module, signatures = _serving_module(model, vocabulary_file)
+        tf.saved_model.save(module, str(folder), signatures)
+
+
 def _serving_module(model: Model, vocabulary_file: Path) -> tuple[tf.Module, dict[str, object]]:
-    network, vocabulary, config = model.network, model.vocabulary, model.config
+    network, vocabulary = model.network, model.vocabulary
     module = tf.Module()
     module.weights = dict(network.weights)
     module.vocabulary_file = tf.saved_model.Asset(str(vocabulary_file))
-    pairs = tf.lookup.KeyValueTensorInitializer(vocabulary.words, tf.range(len(vocabulary)))
+    pairs = tf.lookup.KeyValueTensorInitializer(vocabulary.words, np.arange(len(vocabulary)))
     module.table = tf.lookup.StaticHashTable(pairs, vocabulary.unk)
 
     def encode(tokens: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"ids": module.table.lookup(tokens)}
+        return {"ids": tf.cast(module.table.lookup(tokens), tf.int32)}
 
     def token_log_probs(ids: tf.Tensor) -> dict[str, tf.Tensor]:
         inputs = tf.pad(ids, [[0, 0], [1, 0]], constant_values=vocabulary.eos)[:, :-1]
-        logits, _ = network(inputs, network.zero_state(tf.shape(ids)[0]))
-        return {"log_probs": -token_losses(logits, ids)}
+
+        # A step at a time, since LiteRT cannot convert the arrays that `recur` fills.
+        def body(t: tf.Tensor, found: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            forward = network.losses(inputs[:, t][:, None], ids[:, t][:, None], state)
+            return t + 1, tf.concat([found, -forward.losses], 1), forward.state
+
+        batch, length = tf.unstack(tf.shape(ids))
+        start = 0, tf.zeros([batch, 0]), network.zero_state(batch)
+        shapes = tuple(map(tf.TensorShape, ([], ids.shape, state_shape(model.config, None))))
+        return {"log_probs": tf.while_loop(lambda t, *_: t < length, body, start, shapes)[1]}
 
     def initial_state(batch_size: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"state": network.zero_state(batch_size)}
 
-    def step(ids: tf.Tensor, state: tf.Tensor) -> dict[str, tf.Tensor]:
-        logits, state = network(ids[:, None], state)
-        return {"log_probs": log_probabilities(logits), "state": state}
-
-    state = tf.TensorSpec([config.num_layers, 2, None, config.hidden_size], tf.float32)
-    signatures: dict[str, object] = {}
+    module.step = _step(network, "state")
+    signatures = {"serving_default": module.step, "step": module.step}
     for function, specs in (
         (encode, [tf.TensorSpec(None, tf.string)]),
         (token_log_probs, [tf.TensorSpec([None, None], tf.int32)]),
         (initial_state, [tf.TensorSpec([], tf.int32)]),
-        (step, [tf.TensorSpec([None], tf.int32), state]),
     ):
         signatures[function.__name__] = tf.function(function, specs, autograph=False)
         setattr(module, function.__name__, signatures[function.__name__])

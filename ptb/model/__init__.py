@@ -1,1 +1,1 @@
-"""The network: its weights, its matrix products and its LSTM."""
+"""The network: its cells, their recurrence, and the layers around them."""

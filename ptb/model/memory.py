@@ -6,6 +6,7 @@ import psutil
 
 from ptb.config import Config
 from ptb.errors import PtbError
+from ptb.model.cells import CELLS
 from ptb.model.weights import count_parameters
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -16,7 +17,9 @@ def check_fits(config: Config, vocab_size: int, training: bool = True) -> None:
     floats = 2 * parameters  # the weights, and a copy on its way to or from disk
     if training:
         floats += parameters * (5 if config.optimizer == "adamw" else 1)
-        per_token = 2 * vocab_size + 12 * config.hidden_size * config.num_layers
+        per_token = (
+            2 * vocab_size + 3 * CELLS[config.cell].gates * config.hidden_size * config.num_layers
+        )
         floats += config.batch_size * config.num_steps * per_token
     needed, present = 4 * floats, _memory_bytes()
     if needed > present:

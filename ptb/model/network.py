@@ -2,24 +2,29 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
 from ptb.config import Config
-from ptb.model.lstm import recur, rows_of
+from ptb.loss import sequence_loss_by_example
+from ptb.model.cells import CELLS
 from ptb.model.noise import Noise
-from ptb.model.products import dense
-from ptb.model.weights import Weights
+from ptb.model.products import dense, rows_of
+from ptb.model.recurrence import recur
+from ptb.model.sampling import Sample
+from ptb.model.weights import Weights, state_shape
 
 
-def compiled(function: Callable[..., Any]) -> Any:
-    """Compile with XLA, once for each shape. AutoGraph would only slow the first call."""
-    return tf.function(function, jit_compile=True, autograph=False)
+class ForwardPass(NamedTuple):
+    losses: tf.Tensor  # [batch, steps], in nats
+    logits: tf.Tensor  # [batch * steps, vocab]
+    outputs: tf.Tensor  # [batch, steps, embedding_size]
+    state: tf.Tensor
 
 
 class Network(tf.Module):
-    """Embedding, LSTM layers and a softmax layer. The caller holds the state."""
+    """Embedding, recurrent layers and a softmax layer. The caller holds the state."""
 
     def __init__(self, config: Config, weights: Weights) -> None:
         super().__init__()
@@ -33,87 +38,92 @@ class Network(tf.Module):
         outputs, state = self.outputs(ids, state)
         return self.logits(rows_of(outputs)), state
 
-    def with_precision(self, precision: str) -> Self:
-        """A network on the same variables, whose matrix products take inputs of that type."""
-        network = copy.copy(self)
-        network.product_dtype = tf.as_dtype(precision)
-        return network
-
-    def zero_state(self, batch_size: int | tf.Tensor) -> tf.Tensor:
-        """`[layers, 2, batch, hidden]`: each layer's c and h."""
-        return tf.zeros([self.config.num_layers, 2, batch_size, self.config.hidden_size])
-
-    def outputs(
+    def losses(
         self,
-        ids: tf.Tensor,
+        inputs: tf.Tensor,
+        targets: tf.Tensor,
         state: tf.Tensor,
         noise: Noise | None = None,
-        restarts: tf.Tensor | None = None,
+        sample: Sample | None = None,
+    ) -> ForwardPass:
+        """Take a `[batch, steps]` window to its losses. Dropout is on if there is `noise`."""
+        outputs, state = self.outputs(inputs, state, noise)
+        return ForwardPass(*self.softmax(outputs, targets, sample), outputs, state)
+
+    def outputs(
+        self, ids: tf.Tensor, state: tf.Tensor, noise: Noise | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """What the softmax layer reads, `[batch, steps, embedding_size]`, and the next state.
-
-        Dropout is on if there is `noise`. `restarts` is `[batch, steps]`, true where a row
-        goes back to a zero state before reading its id.
-        """
+        """The first half of `losses`: what the softmax layer reads, and the next state."""
         config = self.config
-
-        ids = tf.transpose(ids)  # time comes first in here, so that a step's rows lie together
-        carry = None if restarts is None else tf.where(tf.transpose(restarts), 0.0, 1.0)[..., None]
-
-        values = embedded = self._embed(ids, noise)
+        # Time comes first in here, so that a step's rows lie together.
+        values = embedded = self._embed(tf.transpose(ids), noise)
         states = []
         for layer in range(config.num_layers):
-            values, layer_state = self._lstm(f"lstm{layer}", values, state[layer], noise, carry)
+            values, layer_state = self._layer(f"{config.cell}{layer}", values, state[layer], noise)
             states.append(layer_state)
         if config.shortcut:
             values = tf.concat([values, embedded], axis=2)
-
         values = tf.transpose(values, [1, 0, 2])
         if config.tied_size:
             values = self._dense(values, "projection_w", "projection_b")
             values = _drop(values, config.projection_keep_prob, noise)
         return values, tf.stack(states)
 
-    def logits(self, outputs: tf.Tensor, words: tf.Tensor | None = None) -> tf.Tensor:
-        """`[rows, vocab]` logits of rows of outputs; or only the columns of `words`."""
+    def softmax(
+        self, outputs: tf.Tensor, targets: tf.Tensor, sample: Sample | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The second half: losses and logits. With a sample, the targets are places in it."""
+        logits, flat_targets = self.logits(rows_of(outputs), sample), tf.reshape(targets, [-1])
+        # As in the tutorial, the window goes in as one time step, so each token is an example.
+        weights = tf.ones_like(flat_targets, tf.float32)
+        losses = sequence_loss_by_example([logits], [flat_targets], [weights])
+        return tf.reshape(losses, tf.shape(targets)), logits
+
+    def logits(self, rows: tf.Tensor, sample: Sample | None = None) -> tf.Tensor:
+        """`[rows, vocab]` logits of rows of outputs; or only the columns of a sample's words."""
 
         def chosen(name: str, axis: int = 0) -> tf.Tensor:
             values = self.weights[name]
-            return values if words is None else tf.gather(values, words, axis=axis)
+            return values if sample is None else tf.gather(values, sample.words, axis=axis)
 
         tied = self.config.tied_size
         kernel = tf.transpose(chosen("embedding")) if tied else chosen("softmax_w", axis=1)
-        return dense(outputs, kernel, chosen("softmax_b"), self.product_dtype)
+        bias = chosen("softmax_b") if sample is None else chosen("softmax_b") - sample.log_chances
+        return dense(rows, kernel, bias, self.product_dtype)
+
+    def zero_state(self, batch_size: int | tf.Tensor) -> tf.Tensor:
+        return tf.zeros(state_shape(self.config, batch_size))
+
+    def with_precision(self, precision: str) -> Self:
+        """A network on the same variables, whose matrix products take inputs of that type."""
+        network = copy.copy(self)
+        network.product_dtype = tf.as_dtype(precision)
+        return network
 
     def _embed(self, ids: tf.Tensor, noise: Noise | None) -> tf.Tensor:
-        config = self.config
-        values = tf.gather(self.weights["embedding"], ids)
+        config, values = self.config, tf.gather(self.weights["embedding"], ids)
         if noise and config.word_keep_prob < 1:
-            word_scales = noise.dropout(tf.ones([self.vocab_size, 1]), config.word_keep_prob)
-            values *= tf.gather(word_scales, ids)
+            values = noise.dropout(values, config.word_keep_prob, places=ids[..., None])
         return _drop(values, config.input_keep_prob or config.keep_prob, noise)
 
-    def _lstm(
-        self,
-        name: str,
-        inputs: tf.Tensor,
-        state: tf.Tensor,
-        noise: Noise | None,
-        carry: tf.Tensor | None,
+    def _layer(
+        self, name: str, inputs: tf.Tensor, state: tf.Tensor, noise: Noise | None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         config = self.config
-        drive = self._dense(inputs, f"{name}_input_w", f"{name}_b")
+        from_inputs = self._dense(inputs, f"{name}_input_w", f"{name}_b")
         kernel = _drop(self.weights[f"{name}_recurrent_w"], config.recurrent_keep_prob, noise)
+        bias = self.weights.get(f"{name}_recurrent_b")
 
         scales = None
         if config.state_gate:
             # The half of a Mogrifier LSTM (Melis et al., 2020) that needs no earlier step.
             scales = 2 * tf.sigmoid(self._dense(inputs, f"{name}_gate_w", f"{name}_gate_b"))
         if noise and config.state_keep_prob < 1:
-            mask = noise.dropout(tf.ones_like(state[1]), config.state_keep_prob)
+            mask = noise.dropout(tf.ones_like(state[-1]), config.state_keep_prob)
             scales = mask * (tf.ones_like(inputs[..., :1]) if scales is None else scales)
 
-        outputs, state = recur(drive, kernel, state, self.product_dtype, carry, scales)
+        cell = CELLS[config.cell]
+        outputs, state = recur(cell, from_inputs, state, kernel, bias, scales, self.product_dtype)
         return _drop(outputs, config.keep_prob, noise), state
 
     def _dense(self, inputs: tf.Tensor, kernel: str, bias: str) -> tf.Tensor:
@@ -124,3 +134,8 @@ class Network(tf.Module):
 
 def _drop(values: tf.Tensor, keep_prob: float, noise: Noise | None) -> tf.Tensor:
     return noise.dropout(values, keep_prob) if noise and keep_prob < 1 else values
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile with XLA, once for each shape. AutoGraph would only slow the first call."""
+    return tf.function(function, jit_compile=True, autograph=False)

@@ -43,3 +43,17 @@ def dense(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, dtype: tf.DType
         return product(x, w, dtype) + b, gradient
 
     return affine(inputs, tf.convert_to_tensor(kernel), tf.convert_to_tensor(bias))
+
+
+def packed(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """For storing in a loop. As integers, since XLA would widen a bfloat16 array at every write."""
+    return values if dtype == tf.float32 else tf.bitcast(tf.cast(values, dtype), tf.int16)
+
+
+def unpacked(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    return values if dtype == tf.float32 else tf.cast(tf.bitcast(values, dtype), tf.float32)
+
+
+def rows_of(values: tf.Tensor) -> tf.Tensor:
+    """`[a, b, width]` as `[a * b, width]`."""
+    return tf.reshape(values, [-1, values.shape[-1]])

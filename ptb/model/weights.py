@@ -1,24 +1,37 @@
-"""The names, shapes and first values of a model's weights. No TensorFlow."""
+"""The names, shapes and first values of a model's weights, and the shape of its state."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ptb.config import Config
+from ptb.model.cells import CELLS
 
 Weights = dict[str, np.ndarray]
 
 
+def state_shape(config: Config, batch_size: Any) -> tuple[Any, ...]:
+    """`[layers, parts, batch, hidden]`. An LSTM's parts are c and h."""
+    return config.num_layers, CELLS[config.cell].state_parts, batch_size, config.hidden_size
+
+
 def weight_shapes(config: Config, vocab_size: int) -> dict[str, tuple[int, ...]]:
-    hidden, width = config.hidden_size, config.embedding_size
+    cell, hidden, width = CELLS[config.cell], config.hidden_size, config.embedding_size
     shapes: dict[str, tuple[int, ...]] = {"embedding": (vocab_size, width)}
     for layer in range(config.num_layers):
-        inputs = hidden if layer else width
-        shapes[f"lstm{layer}_input_w"] = (inputs, 4 * hidden)
-        shapes[f"lstm{layer}_recurrent_w"] = (hidden, 4 * hidden)
-        shapes[f"lstm{layer}_b"] = (4 * hidden,)
+        name, inputs, gates = (
+            f"{config.cell}{layer}",
+            hidden if layer else width,
+            cell.gates * hidden,
+        )
+        shapes[f"{name}_input_w"] = (inputs, gates)
+        shapes[f"{name}_recurrent_w"] = (hidden, gates)
+        shapes[f"{name}_b"] = (gates,)
+        if cell.recurrent_bias:
+            shapes[f"{name}_recurrent_b"] = (gates,)
         if config.state_gate:
-            shapes |= {f"lstm{layer}_gate_w": (inputs, hidden), f"lstm{layer}_gate_b": (hidden,)}
+            shapes |= {f"{name}_gate_w": (inputs, hidden), f"{name}_gate_b": (hidden,)}
     if config.tied_size:
         inputs = hidden + width if config.shortcut else hidden
         shapes |= {"projection_w": (inputs, width), "projection_b": (width,)}

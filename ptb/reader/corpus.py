@@ -1,20 +1,26 @@
 """Finding a corpus's training, validation and test text."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from ptb.config import Config
 from ptb.errors import PtbError
 from ptb.files import PathLike, sha256_of
 from ptb.reader.download import SHA256, SUBFOLDERS, default_folder, download
 from ptb.reader.encoding import EOS_CODE, Encoder, Text
+from ptb.reader.tokenizer import Tokenizer, better_tokenizer
+from ptb.reader.vocabulary import Vocabulary
 
 SPLITS = ("train", "valid", "test")
 NAMINGS = ("ptb.{}.txt", "{}.txt", "wiki.{}.tokens")
 HELD_OUT_SHARE = 0.05  # of a single file, for validation and again for test
 MAX_HELD_OUT = 250_000
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,19 @@ def find_corpus(data: PathLike | None) -> Corpus:
             return Corpus(path, {split: present[name] for split, name in names.items()})
     expected = ", ".join(naming.format("train") for naming in NAMINGS)
     raise PtbError(f"{path} has none of {expected}; name a text file, or see `ptb download`")
+
+
+def learn_vocabulary(
+    corpus: Corpus, config: Config, show_progress: bool = False
+) -> tuple[Vocabulary, dict[str, Text]]:
+    """The training text's vocabulary, and the splits, which had to be read for it."""
+    texts = corpus.read(
+        Encoder(Tokenizer(config.tokenizer), config.keep_blank_lines, show_progress)
+    )
+    text = texts["train"]
+    if advice := better_tokenizer(config.tokenizer, [text.types[c] for c in text.codes[:20_000]]):
+        log.warning("It looks as if %s", advice)
+    return Vocabulary.from_counts(text.types, text.type_counts(), config.vocab_size), texts
 
 
 def _hold_out(text: Text) -> dict[str, Text]:

@@ -8,9 +8,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
-from ptb import __version__
 from ptb.config import Config, Precision
 from ptb.errors import DamagedError, PtbError
+from ptb.files import VERSION
 from ptb.reader.corpus import Corpus
 from ptb.reader.vocabulary import Vocabulary
 
@@ -18,7 +18,7 @@ FORMAT = 1
 
 
 def _package_versions() -> dict[str, str]:
-    return {"ptb-lm": __version__} | {name: version(name) for name in ("numpy", "tensorflow")}
+    return {"ptb-lm": VERSION} | {name: version(name) for name in ("numpy", "tensorflow")}
 
 
 class Epoch(BaseModel):

@@ -5,14 +5,12 @@ from typing import Self
 
 from ptb.errors import PtbError
 from ptb.files import PathLike
-from ptb.model.memory import check_fits
-from ptb.model.weights import Weights, weight_shapes
 from ptb.reader.corpus import find_corpus
 from ptb.reader.encoding import Encoder
 from ptb.reader.stream import Stream
 from ptb.reader.tokenizer import Tokenizer
 from ptb.reader.vocabulary import Vocabulary
-from ptb.run.folder import Checkpoint, RunFolder
+from ptb.run.folder import RunFolder
 from ptb.run.records import Manifest
 
 
@@ -28,15 +26,14 @@ class SavedRun:
         manifest = folder.read_manifest()
         return cls(folder, manifest, folder.read_vocabulary(manifest))
 
-    def read_weights(self, checkpoint: Checkpoint = "best") -> Weights:
-        config, vocab_size = self.manifest.config, len(self.vocabulary)
-        check_fits(config, vocab_size, training=False)
-        return self.folder.read_weights(weight_shapes(config, vocab_size), checkpoint)
-
-    def encoder(self, as_is: bool) -> Encoder:
+    def encoder(self, as_is: bool, show_progress: bool = False) -> Encoder:
         config = self.manifest.config
         tokenizer = Tokenizer(config.tokenizer, None if as_is else self.vocabulary)
-        return Encoder(tokenizer, config.keep_blank_lines)
+        return Encoder(tokenizer, config.keep_blank_lines, show_progress)
+
+    def corpus_encoder(self, show_progress: bool = False) -> Encoder:
+        """New text for another run's model is respelt, as all text given to that model is."""
+        return self.encoder(self.manifest.origin != "run", show_progress)
 
     def read_split(self, split: str, data: PathLike | None = None) -> Stream:
         """A split of the corpus at `data`, or of the run's own, read as training read it."""
@@ -52,5 +49,4 @@ class SavedRun:
             raise PtbError(
                 f"{corpus.files[split]} has changed since training; to use it anyway, give --data"
             )
-        encoder = self.encoder(as_is=self.manifest.origin != "run")
-        return Stream(corpus.read(encoder, (split,))[split], self.vocabulary)
+        return Stream(corpus.read(self.corpus_encoder(), (split,))[split], self.vocabulary)

@@ -1,4 +1,4 @@
-"""Clipping and the update rules."""
+"""The update rules, and the learning rate of each step."""
 
 from typing import TypeAlias
 
@@ -8,55 +8,43 @@ from ptb.config import Config
 from ptb.run.archive import Arrays
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
-Variables = dict[str, tf.Variable]
+Gradients: TypeAlias = dict[str, Gradient]
 
 
-class Sgd:
+class Optimizer:
     MOMENTS: tuple[str, ...] = ()  # running means that are kept for each weight
 
-    def __init__(self, config: Config, weights: Variables, saved: Arrays) -> None:
-        self.config = config
-        self.weights = weights
+    def __init__(self, config: Config, weights: dict[str, tf.Variable], saved: Arrays) -> None:
+        self.config, self.weights = config, weights
         slots = (f"{moment}/{name}" for moment in self.MOMENTS for name in weights)
         self.slots = {slot: tf.Variable(saved[slot], trainable=False) for slot in slots}
 
-    def apply(self, gradients: dict[str, Gradient], rate: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        """Clip by global norm and update the weights. Gives the norm before clipping."""
-        # As in TF1, the embedding's gradient counts one row per token, repeats not merged.
-        parts = [g.values if isinstance(g, tf.IndexedSlices) else g for g in gradients.values()]
-        norm = tf.sqrt(tf.add_n([tf.reduce_sum(tf.square(part)) for part in parts]))
-        scale = self.config.max_grad_norm / tf.maximum(norm, self.config.max_grad_norm)
-        for name, gradient in gradients.items():
-            self._update(name, gradient, scale, rate, step)
-        return norm
+    def update(self, name: str, gradient: Gradient, rate: tf.Tensor, step: tf.Tensor) -> None:
+        raise NotImplementedError
 
-    def _update(
-        self, name: str, gradient: Gradient, scale: tf.Tensor, rate: tf.Tensor, step: tf.Tensor
-    ) -> None:
+
+class Sgd(Optimizer):
+    def update(self, name: str, gradient: Gradient, rate: tf.Tensor, step: tf.Tensor) -> None:
         if isinstance(gradient, tf.IndexedSlices):
-            change = tf.IndexedSlices(gradient.values * (scale * rate), gradient.indices)
-            self.weights[name].scatter_sub(change)
+            self.weights[name].scatter_sub(tf.math.scalar_mul(rate, gradient))
         else:
-            self.weights[name].assign_sub(gradient * (scale * rate))
+            self.weights[name].assign_sub(rate * gradient)
 
 
-class AdamW(Sgd):
+class AdamW(Optimizer):
     """Adam with decoupled weight decay (Loshchilov and Hutter, 2019)."""
 
     MOMENTS = ("mean", "square")
     EPSILON = 1e-7
 
-    def _update(
-        self, name: str, gradient: Gradient, scale: tf.Tensor, rate: tf.Tensor, step: tf.Tensor
-    ) -> None:
-        weight, count = self.weights[name], tf.cast(step + 1, tf.float32)
-        gradient = tf.convert_to_tensor(gradient) * scale
+    def update(self, name: str, gradient: Gradient, rate: tf.Tensor, step: tf.Tensor) -> None:
+        weight, gradient = self.weights[name], tf.convert_to_tensor(gradient)
 
         def running_mean(moment: str, value: tf.Tensor, decay: float) -> tf.Tensor:
             slot = self.slots[f"{moment}/{name}"]
             mean = decay * slot + (1 - decay) * value
             slot.assign(mean)
-            return mean * (1 / (1 - decay**count))  # undo the pull of the zero start
+            return mean * (1 / (1 - decay ** (step + 1)))  # undo the pull of the zero start
 
         mean = running_mean("mean", gradient, self.config.momentum)
         square = running_mean("square", tf.square(gradient), self.config.square_momentum)
@@ -67,4 +55,16 @@ class AdamW(Sgd):
         weight.assign(weight * (1 - rate * decay) - rate * mean / (tf.sqrt(square) + self.EPSILON))
 
 
-OPTIMIZERS = {"sgd": Sgd, "adamw": AdamW}
+OPTIMIZERS: dict[str, type[Optimizer]] = {"sgd": Sgd, "adamw": AdamW}
+
+
+def learning_rate(config: Config, step: int, steps_per_epoch: int) -> float:
+    """Steps count from 0."""
+    epoch = step // steps_per_epoch + 1
+    rate = config.learning_rate * config.lr_decay ** max(epoch - config.max_epoch, 0)
+    if config.warmup_steps:
+        rate *= min(1, (step + 1) / config.warmup_steps)
+    if config.cooldown:
+        share_left = 1 - step / (config.max_max_epoch * steps_per_epoch)
+        rate *= min(1, share_left / config.cooldown)
+    return rate

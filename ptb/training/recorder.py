@@ -9,13 +9,13 @@ import tensorflow as tf
 from ptb.errors import PtbError
 from ptb.figures.curves import draw_curves
 from ptb.files import writing_to
-from ptb.inference.model import load
+from ptb.inference.model import Model
 from ptb.inference.scorer import Scorer
 from ptb.model.weights import weight_shapes
 from ptb.reader.stream import Stream
-from ptb.run.folder import RunFolder
-from ptb.run.records import Epoch, Manifest, Progress, Scores
-from ptb.training.step import Trainer
+from ptb.run.records import Epoch, Progress, Scores
+from ptb.run.saved import SavedRun
+from ptb.training.step import Step
 
 SAVE_EVERY_SECONDS = 240  # leaves a minute for a slow step and the save itself
 DRAW_EVERY_SECONDS = 60
@@ -23,15 +23,30 @@ MIN_ROW_TOKENS = 2000  # shorter rows would lose enough context to show in the p
 
 
 class Recorder:
-    def __init__(self, folder: RunFolder, trainer: Trainer, tensorboard: bool) -> None:
-        self._folder = folder
-        self._trainer = trainer
-        self._scorer = Scorer(trainer.network)
+    """Workers other than the chief record nothing."""
+
+    def validate(self, text: Stream) -> float:
+        return math.nan
+
+    def save(self, progress: Progress, now: bool) -> None:
+        """Save the training state now, or else if that is due."""
+
+    def save_epoch(self, progress: Progress) -> None:
+        """Save the state and the metrics, and the weights if they are the best so far."""
+
+    def finish(self, progress: Progress, streams: dict[str, Stream] | None) -> dict[str, float]:
+        """Draw the curves. Given the splits, give the best weights' figures."""
+        return {}
+
+
+class FolderRecorder(Recorder):
+    def __init__(self, run: SavedRun, step: Step, tensorboard: bool) -> None:
+        self._run, self._folder, self._step = run, run.folder, step
+        self._scorer = Scorer(step.network)
         self._tensorboard = tensorboard
         self._best = math.inf
-        if folder.best_file.exists():  # read whole, so that damage shows now and not at the end
-            network = trainer.network
-            _, self._best = folder.read_best(weight_shapes(network.config, network.vocab_size))
+        if run.folder.best_file.exists():  # read whole, so that damage shows now and not at the end
+            _, self._best = run.folder.read_best(weight_shapes(step.config, len(run.vocabulary)))
         self._saved_at = self._drawn_at = time.monotonic()
 
     def validate(self, text: Stream) -> float:
@@ -39,43 +54,42 @@ class Recorder:
         rows = next(rows for rows in (32, 8, 1) if rows == 1 or len(text) >= rows * MIN_ROW_TOKENS)
         return self._scorer.perplexity(text, rows)
 
-    def save(self, progress: Progress) -> None:
-        self._folder.write_state(self._trainer.arrays(), progress)
-        self._saved_at = time.monotonic()
-
-    def save_is_due(self) -> bool:
-        return time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS
+    def save(self, progress: Progress, now: bool) -> None:
+        if now or time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS:
+            self._folder.write_state(self._step.arrays(), progress)
+            self._saved_at = time.monotonic()
 
     def save_epoch(self, progress: Progress) -> None:
         """The best weights go first: after a crash the epoch is redone, and finds them there."""
         epoch = progress.epochs[-1]
         if epoch.valid_perplexity < self._best:
-            arrays = self._trainer.arrays()
-            weights = {name: arrays[name] for name in self._trainer.network.weights}
+            arrays = self._step.arrays()
+            weights = {name: arrays[name] for name in self._step.network.weights}
             self._folder.write_best(weights, epoch.step, epoch.valid_perplexity)
             self._best = epoch.valid_perplexity
-        self.save(progress)
+        self.save(progress, now=True)
         self._folder.write_metrics(progress.epochs)
         if self._tensorboard:
             self._write_events(epoch)
         if time.monotonic() - self._drawn_at >= DRAW_EVERY_SECONDS:
-            self.draw(progress)
+            self._draw(progress)
 
-    def draw(self, progress: Progress) -> None:
-        if progress.epochs:
-            draw_curves(
-                {self._folder.path.resolve().name: progress.epochs}, self._folder.curves_file
-            )
-        self._drawn_at = time.monotonic()
-
-    def final_scores(self, manifest: Manifest, streams: dict[str, Stream]) -> Scores:
-        """Those of the best weights, as read back from the folder."""
-        model = load(self._folder.path)
+    def finish(self, progress: Progress, streams: dict[str, Stream] | None) -> dict[str, float]:
+        self._draw(progress)
+        if streams is None:
+            return {}
+        manifest, model = self._run.manifest, Model(self._run)
         if manifest.scores is None or not self._folder.best_file.exists():
             valid, test = (model.scorer.perplexity(streams[split]) for split in ("valid", "test"))
             manifest.scores = Scores(valid_perplexity=valid, test_perplexity=test)
             self._folder.write_manifest(manifest)
-        return manifest.scores
+        return manifest.scores.model_dump()
+
+    def _draw(self, progress: Progress) -> None:
+        if progress.epochs:
+            name = self._folder.path.resolve().name
+            draw_curves({name: progress.epochs}, self._folder.curves_file)
+        self._drawn_at = time.monotonic()
 
     def _write_events(self, epoch: Epoch) -> None:
         folder = self._folder.events_folder

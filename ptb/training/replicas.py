@@ -3,20 +3,21 @@
 import io
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ptb.errors import PtbError
+from ptb.config import Config
+from ptb.errors import DivergedError, Interrupted, PtbError
 from ptb.model.network import compiled
+from ptb.run.archive import Arrays
+from ptb.training.step import Step
 
 
 class Replicas:
-    """Each replica takes its rows of the global batch. Afterwards all hold the same results."""
-
     def __init__(self, batch_size: int) -> None:
         self.workers = _count_workers()
         _check_divides(batch_size, self.workers)
@@ -36,84 +37,38 @@ class Replicas:
         if self.workers > 1:
             self.description += f" on {self.workers} workers"
 
-    def compile_part(self, function: Callable[..., Any]) -> Any:
-        """Collectives do not compile under XLA, so with replicas the parts between them do."""
-        return function if self.count == 1 else compiled(function)
+    def make_step(self, config: Config, precision: str, arrays: Arrays) -> Step:
+        with self.strategy.scope():
+            return (Step if self.count == 1 else ReplicatedStep)(config, precision, arrays)
 
-    def compile_step(self, step: Callable[..., Any]) -> Any:
-        if self.count == 1:
-            return compiled(step)
+    def any(self, wish: bool) -> bool:
+        """Whether any worker has the wish."""
+        return wish if self.workers == 1 else bool(self._sum(np.array([wish], np.int64))[0])
 
-        def on_every_replica(*args: Any) -> Any:
-            return self.strategy.experimental_local_results(self.strategy.run(step, args))[0]
+    def chiefs_figure(self, figure: float) -> float:
+        return float(self.from_chief({"figure": np.array(figure)})["figure"])
 
-        return tf.function(on_every_replica, autograph=False)
-
-    # Within a step
-
-    def index(self) -> tf.Tensor:
-        if self.count == 1:
-            return tf.constant(0)
-        return tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int32)
-
-    def own_rows(self, values: tf.Tensor, axis: int = 0) -> tf.Tensor:
-        if self.count == 1:
-            return values
-        rows = values.shape[axis] // self.count
-        return tf.gather(values, self.index() * rows + tf.range(rows), axis=axis)
-
-    def all_rows(self, values: tf.Tensor, axis: int = 0) -> tf.Tensor:
-        if self.count == 1:
-            return values
-        return tf.distribute.get_replica_context().all_gather(values, axis)
-
-    def total(self, values: dict[str, Any]) -> dict[str, Any]:
-        """Sums over the replicas. Sparse gradients are joined, their rows left unmerged."""
-        if self.count == 1:
-            return values
-        sparse = {
-            name: tf.IndexedSlices(self.all_rows(v.values), self.all_rows(v.indices), v.dense_shape)
-            for name, v in values.items()
-            if isinstance(v, tf.IndexedSlices)
-        }
-        dense = {name: value for name, value in values.items() if name not in sparse}
-        return dict(tf.distribute.get_replica_context().all_reduce("SUM", dense)) | sparse
-
-    # Between steps
-
-    def from_chief(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def from_chief(self, arrays: Arrays) -> Arrays:
         """The chief's arrays, on every worker. What the others pass is ignored."""
         if self.workers == 1:
             return arrays
         buffer = io.BytesIO()
         np.savez(buffer, allow_pickle=False, **(arrays if self.is_chief else {}))
         content = buffer.getvalue()
-        size = int(self._chiefs(np.array([len(content)], np.int64))[0])
+        size = int(self._sum(np.array([len(content) * self.is_chief], np.int64))[0])
         words = np.frombuffer(content.ljust(size + -size % 8, b"\0"), np.int64)
-        return dict(np.load(io.BytesIO(self._chiefs(words).tobytes()[:size])))
-
-    def leave_together(self) -> None:
-        """Wait until every worker has done its work. Each calls this once, before it leaves.
-
-        A collective can end on one worker while its last reply to another is still unsent, and
-        leaving loses that reply. So the last collective is a spare one, which is free to fail.
-        """
-        if self.workers > 1:
-            self._chiefs(np.zeros(1, np.int64))
-            with suppress(tf.errors.OpError):
-                self._chiefs(np.zeros(1, np.int64))
-
-    def _chiefs(self, values: np.ndarray) -> np.ndarray:
-        """A broadcast, as a sum to which only replica 0 gives anything."""
-        shares = self.strategy.experimental_distribute_values_from_function(
-            lambda context: tf.constant(values * (context.replica_id_in_sync_group == 0))
-        )
-        return np.asarray(self.strategy.reduce("SUM", shares, axis=None))
+        return dict(np.load(io.BytesIO(self._sum(words * self.is_chief).tobytes()[:size])))
 
     @contextmanager
-    def watching_workers(self) -> Iterator[None]:
+    def together(self) -> Iterator[None]:
+        """Work that all workers leave at once, and that ends with a message if one is lost."""
         try:
-            yield
+            try:
+                yield
+            except (Interrupted, DivergedError):
+                self._leave()
+                raise
+            self._leave()
         except tf.errors.OpError as error:
             if self.workers == 1 or isinstance(error, tf.errors.ResourceExhaustedError):
                 raise
@@ -121,6 +76,56 @@ class Replicas:
                 f"lost contact with another worker ({type(error).__name__}); "
                 "start the same commands again to resume"
             ) from error
+
+    def _leave(self) -> None:
+        """Wait until every worker has done its work.
+
+        A collective can end on one worker while its last reply to another is still unsent, and
+        leaving loses that reply. So the last collective is a spare one, which is free to fail.
+        """
+        self.any(False)
+        with suppress(tf.errors.OpError):
+            self.any(False)
+
+    def _sum(self, values: np.ndarray) -> np.ndarray:
+        """Over the workers, each of which speaks through its first replica."""
+        each = self.count // self.workers
+        shares = self.strategy.experimental_distribute_values_from_function(
+            lambda context: tf.constant(values * (context.replica_id_in_sync_group % each == 0))
+        )
+        return np.asarray(self.strategy.reduce("SUM", shares, axis=None))
+
+
+class ReplicatedStep(Step):
+    """Each replica takes its rows of the batch. Afterwards all hold the same results."""
+
+    def __init__(self, config: Config, precision: str, arrays: Arrays) -> None:
+        super().__init__(config, precision, arrays)
+        # Collectives do not compile under XLA, so the parts between them do.
+        self._differentiate, self._update = compiled(self.differentiate), compiled(self.update)
+        strategy = tf.distribute.get_strategy()
+        self._compiled = tf.function(
+            lambda *args: strategy.experimental_local_results(strategy.run(self.learn, args))[0],
+            autograph=False,
+        )
+
+    def learn(self, *window: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        inputs, targets, state, sample, scalars = window
+        context = tf.distribute.get_replica_context()
+        replica, join = context.replica_id_in_sync_group, context.all_gather
+        count = self.config.batch_size // context.num_replicas_in_sync
+        rows = tf.cast(replica, tf.int32) * count + tf.range(count)
+        own = tf.gather(inputs, rows), tf.gather(targets, rows), tf.gather(state, rows, axis=2)
+        cost, gradients, state = self._differentiate(*own, sample, scalars, replica)
+        # A sparse gradient's rows are joined and left unmerged, as on one device.
+        sparse = {
+            name: tf.IndexedSlices(join(g.values, 0), join(g.indices, 0), g.dense_shape)
+            for name, g in gradients.items()
+            if isinstance(g, tf.IndexedSlices)
+        }
+        dense = {name: g for name, g in gradients.items() if name not in sparse}
+        cost, dense = context.all_reduce("SUM", (cost, dense))
+        return tf.stack([cost, self._update(dense | sparse, scalars)]), join(state, 2)
 
 
 def _count_workers() -> int:
