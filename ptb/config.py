@@ -73,6 +73,19 @@ class Config(BaseModel):
     state_keep_prob: float = _key(1.0, "Share of h kept by variational dropout.", gt=0, le=1)
     projection_keep_prob: float = _key(1.0, "Share kept on the projection's output.", gt=0, le=1)
     unigram_bias: bool = _key(False, "Start the softmax bias at the words' log frequencies.")
+    neighbour_init: float = _key(
+        0.0,
+        "Start the embedding from words' neighbours, at this scale; 0 for random.",
+        ge=0,
+        le=100,
+    )
+    shuffle_blocks: int = _key(
+        0,
+        "Shuffle the text in blocks of this many tokens on each pass; 0 for never.",
+        ge=0,
+        le=10**9,
+    )
+    epoch_share: float = _key(1.0, "Passes over the text in one epoch.", gt=0, le=1000)
     optimizer: Literal["sgd", "adamw"] = _key("sgd", "The update rule.")
     momentum: float = _key(0.8, "AdamW's beta 1.", ge=0, lt=1)
     square_momentum: float = _key(0.99, "AdamW's beta 2.", ge=0, le=0.99999)

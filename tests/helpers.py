@@ -16,6 +16,8 @@ from ptb.cli.main import main
 from ptb.config import make_config
 from ptb.model.weights import weight_shapes
 from ptb.reader.corpus import find_corpus
+from ptb.reader.encoding import Text
+from ptb.reader.stream import Stream
 from ptb.reader.vocabulary import Vocabulary
 from ptb.run.folder import RunFolder
 from ptb.run.records import Manifest
@@ -80,6 +82,11 @@ def write_words(path, types, tokens):
     random.Random(0).shuffle(words)
     path.write_text("".join(" ".join(words[i : i + 10]) + "\n" for i in range(0, tokens, 10)))
     return path
+
+
+def counting_stream(length):
+    words = [*map(str, range(length)), "<eos>", "<unk>"]
+    return Stream(Text(words, np.arange(length)), Vocabulary(words))
 
 
 def last_state(run):

@@ -7,6 +7,10 @@ from ptb.model.network import Network, compiled
 from ptb.model.noise import Noise
 from ptb.model.products import rows_of
 from ptb.model.weights import count_parameters, initial_weights, state_shape, weight_shapes
+from ptb.reader.encoding import Text
+from ptb.reader.stream import Stream
+from ptb.reader.vocabulary import Vocabulary
+from tests.helpers import counting_stream
 
 VOCAB, BATCH, STEPS, HIDDEN = 23, 3, 6, 10
 
@@ -86,7 +90,7 @@ def test_outputs_and_gradients_equal_a_plain_formula(settings):
 def test_state_dropout_holds_one_mask_for_a_whole_window(state_gate):
     settings = {"num_layers": 1, "hidden_size": 40, "state_gate": state_gate}
     config = make_config(settings | {"state_keep_prob": 0.5})
-    weights = initial_weights(config, np.ones(VOCAB))
+    weights = initial_weights(config, counting_stream(VOCAB - 2))
     network, ids = Network(config, weights), np.arange(STEPS)[None]
     with tf.GradientTape() as tape:
         dropped, _ = network.outputs(ids, network.zero_state(1), Noise([0]))
@@ -109,7 +113,7 @@ def test_bfloat16_gradients_agree_with_float32():
 def test_small_has_the_tutorials_parameters():
     config = load_config("small")
     assert count_parameters(config, 10_000) == 4_651_600
-    weights = initial_weights(config, np.ones(10_000))
+    weights = initial_weights(config, counting_stream(9998))
     assert not np.array_equal(weights["lstm0_recurrent_w"], weights["lstm1_recurrent_w"])
     for name, weight in weights.items():
         reach = 0 if name in ("lstm0_b", "lstm1_b") else 0.1
@@ -122,6 +126,17 @@ def test_every_key_that_shapes_the_weights_is_inherited():
         changed = {bool: lambda x: not x, int: lambda x: x + 1}.get(type(value), lambda x: x)(value)
         other = config.model_copy(update={key: "gru" if key == "cell" else changed})
         assert key in INHERITED or weight_shapes(other, 9) == weight_shapes(config, 9), key
+
+
+def test_words_with_like_neighbours_start_close_together():
+    kinds = np.arange(9000) % 3  # words 0 to 3, then 4 to 7, then 8 to 11, and round again
+    codes = 4 * kinds + np.random.default_rng(0).integers(4, size=9000)
+    words = [*"abcdefghijkl", "<eos>", "<unk>"]
+    text = Stream(Text(words, codes), Vocabulary(words))
+    vectors = initial_weights(Config(hidden_size=40, neighbour_init=0.2), text)["embedding"]
+    assert vectors.std() == pytest.approx(0.2, rel=0.01)
+    same_kind = np.arange(12) // 4 == np.arange(12)[:, None] // 4
+    np.testing.assert_equal(np.corrcoef(vectors[:12]) > 0.5, same_kind)
 
 
 def test_dropout_masks_are_fair_repeatable_and_independent():

@@ -7,16 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ptb.config import Config
 from ptb.errors import PtbError
 from ptb.reader import encoding
-from ptb.reader.batches import NO_TARGET, Batches, covering_windows
+from ptb.reader.batches import NO_TARGET, Batches, TrainingBatches, covering_windows
 from ptb.reader.corpus import SPLITS, find_corpus
-from ptb.reader.encoding import Encoder, Text
+from ptb.reader.encoding import Encoder
 from ptb.reader.lines import read_lines
 from ptb.reader.stream import Stream
 from ptb.reader.tokenizer import Tokenizer
 from ptb.reader.vocabulary import Vocabulary
-from tests.helpers import CORPUS, write_words
+from tests.helpers import CORPUS, counting_stream, write_words
 
 PLAIN = Encoder(Tokenizer("whitespace"))
 
@@ -31,11 +32,6 @@ def read(content, encoder=PLAIN):
 
 def vocabulary_of(text, cap=10_000):
     return Vocabulary.from_counts(text.types, text.type_counts(), cap)
-
-
-def counting_stream(length):
-    words = [*map(str, range(length)), "<eos>", "<unk>"]
-    return Stream(Text(words, np.arange(length)), Vocabulary(words))
 
 
 @pytest.mark.parametrize(
@@ -92,6 +88,17 @@ def test_windows_are_the_tutorials(batch, steps, extra):
     rows = np.arange(length // batch * batch).reshape(batch, -1)
     np.testing.assert_equal(inputs, rows[:, : inputs.shape[1]])
     np.testing.assert_equal(targets, inputs + 1)
+
+
+@given(st.integers(1, 70), st.integers(0, 5))
+def test_shuffled_blocks_give_each_token_once_a_pass_in_a_new_order(size, seed):
+    config = Config(batch_size=1, num_steps=10, shuffle_blocks=size, seed=seed, epoch_share=0.3)
+    batches = TrainingBatches(counting_stream(201), config)
+    assert batches.steps_per_epoch == 6
+    first, second = np.reshape([batches[step][0] for step in range(40)], (2, 200))
+    assert len(set(first)) == len(set(second)) == 200
+    assert np.sum(np.diff(first) % 201 != 1) <= 201 // size
+    assert not np.array_equal(first, second)
 
 
 @given(st.integers(2, 90), st.integers(1, 9), st.integers(1, 9))

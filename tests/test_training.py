@@ -20,6 +20,7 @@ from tests.helpers import (
     Command,
     assert_same_run,
     contents,
+    counting_stream,
     last_state,
     train_arguments,
     train_tiny,
@@ -54,6 +55,7 @@ def test_resuming_in_a_new_process_is_exact(stopped, trained, tmp_path):
 def test_resuming_is_exact_with_every_modern_option(tmp_path):
     settings = MODERN | DROPOUT | {"projection_keep_prob": 0.9, "state_keep_prob": 0.9}
     settings |= {"square_momentum": 0.999, "embedding_damping": 0.5}
+    settings |= {"neighbour_init": 0.2, "shuffle_blocks": 50, "epoch_share": 0.9}
     unbroken = train_tiny(tmp_path / "unbroken", **settings)
     assert unbroken.test_perplexity < 10
     assert not train_tiny(tmp_path / "run", max_steps=70, **settings).complete
@@ -179,10 +181,10 @@ def test_warmup_and_cooldown():
     assert rates == [0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25]
 
 
-def first_step(settings, counts):
+def first_step(settings, words):
     config = make_config(settings)
-    arrays = initial_weights(config, counts)
-    arrays |= {n: np.zeros(s, np.float32) for n, s in running_shapes(config, len(counts)).items()}
+    arrays = initial_weights(config, counting_stream(words - 2))
+    arrays |= {n: np.zeros(s, np.float32) for n, s in running_shapes(config, words).items()}
     return Step(config, "float32", arrays)
 
 
@@ -192,7 +194,7 @@ def test_each_dropout_acts_in_training_alone(key):
     window, costs = (ids[:, :-1], ids[:, 1:]), []
     for keep in (1, 0.5):
         settings = TINY | {"tied_size": 8, "init_scale": 1, "input_keep_prob": 1, key: keep}
-        step = first_step(settings, np.ones(30))
+        step = first_step(settings, 30)
         in_use = tf.reduce_sum(step.network.losses(*window, step.state).losses) / 4
         costs += [float(in_use), step(*window, None, 0, 0)[0]]
     assert costs[:3] == pytest.approx([costs[0]] * 3, rel=1e-6)
@@ -203,7 +205,7 @@ def test_the_sampled_softmax_learns_what_the_full_one_would():
     """Only the bias can learn, and should reach the log frequencies of the words."""
     frequencies = 1 / np.arange(1, 201) / np.sum(1 / np.arange(1, 201))
     settings = TINY | {"init_scale": 0, "num_steps": 8, "sampled_words": 48}
-    step, random = first_step(settings, np.ones(200)), np.random.default_rng(0)
+    step, random = first_step(settings, 200), np.random.default_rng(0)
     sampler = WordSampler(step.config, 1e6 * frequencies)
     for number in range(1500):
         targets = random.choice(200, (4, 8), p=frequencies).astype(np.int32)

@@ -103,5 +103,5 @@ def explain_untrained(
     config = load_config("small")
     vocabulary, texts = learn_vocabulary(find_corpus(data), config)
     stream = Stream(texts["train"], vocabulary)
-    network = Network(config, initial_weights(config, stream.word_counts()))
+    network = Network(config, initial_weights(config, stream))
     return explain(network, vocabulary, stream, batch_size, num_steps, row)

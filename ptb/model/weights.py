@@ -7,6 +7,8 @@ import numpy as np
 
 from ptb.config import Config
 from ptb.model.cells import CELLS
+from ptb.model.neighbours import neighbour_vectors
+from ptb.reader.stream import Stream
 
 Weights = dict[str, np.ndarray]
 
@@ -44,9 +46,9 @@ def count_parameters(config: Config, vocab_size: int) -> int:
     return sum(math.prod(shape) for shape in weight_shapes(config, vocab_size).values())
 
 
-def initial_weights(config: Config, word_counts: np.ndarray) -> Weights:
+def initial_weights(config: Config, text: Stream) -> Weights:
     """Uniform in ±`init_scale`, but for the inner biases, which are zero."""
-    random = np.random.default_rng(config.seed)
+    random, word_counts = np.random.default_rng(config.seed), text.word_counts()
     weights: Weights = {}
     for name, shape in weight_shapes(config, len(word_counts)).items():
         if len(shape) == 1 and name != "softmax_b":
@@ -58,4 +60,7 @@ def initial_weights(config: Config, word_counts: np.ndarray) -> Weights:
     if config.unigram_bias:
         smoothed = word_counts + 1
         weights["softmax_b"] = np.log(smoothed / smoothed.sum()).astype(np.float32)
+    if config.neighbour_init:
+        words, vectors = neighbour_vectors(text, config.embedding_size, config.seed)
+        weights["embedding"][words] = config.neighbour_init * vectors
     return weights

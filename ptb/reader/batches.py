@@ -1,32 +1,29 @@
 """Cutting a stream of ids into windows."""
 
+import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
+from ptb.config import Config
 from ptb.errors import PtbError
 from ptb.reader.stream import Stream
 
 NO_TARGET = -1  # marks padding
 
 
-@dataclass(frozen=True)
 class Batches:
     """The tutorial's batches: the stream is cut into rows, which are read side by side."""
 
-    stream: Stream
-    batch_size: int
-    num_steps: int
-
-    def __post_init__(self) -> None:
-        least = self.batch_size * (self.num_steps + 1)
-        if len(self.stream) < least:
+    def __init__(self, stream: Stream, batch_size: int, num_steps: int) -> None:
+        least = batch_size * (num_steps + 1)
+        if len(stream) < least:
             raise PtbError(
-                f"the training text has {len(self.stream):,} tokens, and {self.batch_size} rows of "
-                f"{self.num_steps} steps need a minimum of {least:,}; add text, or lower "
+                f"the training text has {len(stream):,} tokens, and {batch_size} rows of "
+                f"{num_steps} steps need a minimum of {least:,}; add text, or lower "
                 "batch_size or num_steps"
             )
+        self.stream, self.batch_size, self.num_steps = stream, batch_size, num_steps
 
     def __len__(self) -> int:
         return (len(self.stream) // self.batch_size - 1) // self.num_steps
@@ -35,9 +32,37 @@ class Batches:
         """`[batch, steps]` inputs, and targets: the same ids, one place on."""
         if not 0 <= number < len(self):
             raise IndexError(number)
-        row_starts = np.arange(self.batch_size)[:, None] * (len(self.stream) // self.batch_size)
-        ids = self.stream[row_starts + number * self.num_steps + np.arange(self.num_steps + 1)]
+        ids = self.stream[self.places(number)]
         return ids[:, :-1], ids[:, 1:]
+
+    def places(self, number: int) -> np.ndarray:
+        row_starts = np.arange(self.batch_size)[:, None] * (len(self.stream) // self.batch_size)
+        return row_starts + number * self.num_steps + np.arange(self.num_steps + 1)
+
+
+class TrainingBatches:
+    """The window of each step of a run, which passes over the text again and again."""
+
+    def __init__(self, stream: Stream, config: Config) -> None:
+        self._batches, self._config = Batches(stream, config.batch_size, config.num_steps), config
+        self.steps_per_epoch = max(round(len(self._batches) * config.epoch_share), 1)
+        self._order = functools.lru_cache(1)(self._draw_order)
+
+    def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        passes, number = divmod(step, len(self._batches))
+        stream, places = self._batches.stream, self._batches.places(number)
+        if size := self._config.shuffle_blocks:
+            shift, order = self._order(passes)
+            places = (order[places // size] * size + places % size + shift) % len(stream)
+        ids = stream[places]
+        return ids[:, :-1], ids[:, 1:]
+
+    def _draw_order(self, passes: int) -> tuple[int, np.ndarray]:
+        """Where this pass's first block starts, and the blocks' order. A short one stays last."""
+        random = np.random.default_rng([self._config.seed, passes, 1])
+        tokens = len(self._batches.stream)
+        blocks = tokens // self._config.shuffle_blocks
+        return int(random.integers(tokens)), np.append(random.permutation(blocks), blocks)
 
 
 def covering_windows(

@@ -12,7 +12,7 @@ import tensorflow as tf
 from ptb.errors import DivergedError, Interrupted
 from ptb.model.sampling import WordSampler
 from ptb.perplexity import perplexity
-from ptb.reader.batches import Batches
+from ptb.reader.batches import TrainingBatches
 from ptb.run.records import Epoch
 from ptb.training.observer import Observer
 from ptb.training.optimizers import learning_rate
@@ -28,7 +28,7 @@ class Trainer:
         self.start, self.replicas, self.observer = start, replicas, observer
         self.config = config = start.run.manifest.config
         self.progress = start.progress
-        self.batches = Batches(start.streams["train"], config.batch_size, config.num_steps)
+        self.batches = TrainingBatches(start.streams["train"], config)
         self.sampler = WordSampler(config, start.streams["train"].word_counts())
         self.step = replicas.make_step(config, start.run.manifest.precision, start.arrays)
         start.arrays.clear()  # the step has its own copy
@@ -40,7 +40,7 @@ class Trainer:
             while progress.step < last_step and not stop:
                 self._take_step()
                 stop = self.replicas.any(bool(signals))
-                if progress.step % len(self.batches) == 0:
+                if progress.step % self.batches.steps_per_epoch == 0:
                     self._finish_epoch(recorder)
                 else:
                     recorder.save(progress, now=stop or progress.step == last_step)
@@ -50,10 +50,10 @@ class Trainer:
 
     def _take_step(self) -> None:
         progress, config, began = self.progress, self.config, time.monotonic()
-        number, window = progress.step, progress.step % len(self.batches)
-        inputs, targets = self.batches[window]
+        number, window = progress.step, progress.step % self.batches.steps_per_epoch
+        inputs, targets = self.batches[number]
         sample, targets = self.sampler.draw(targets, number)
-        rate = learning_rate(config, number, len(self.batches))
+        rate = learning_rate(config, number, self.batches.steps_per_epoch)
         cost, norm = self.step(inputs, targets, sample, number, rate)
         self._check(perplexity(cost, config.num_steps) if math.isfinite(norm) else math.nan)
 
@@ -70,11 +70,11 @@ class Trainer:
         valid = self.replicas.chiefs_figure(recorder.validate(self.start.streams["valid"]))
         self._check(valid)
         self._count_time()
-        row_tokens = len(self.batches) * config.num_steps
+        row_tokens = self.batches.steps_per_epoch * config.num_steps
         epoch = Epoch(
-            epoch=progress.step // len(self.batches),
+            epoch=progress.step // self.batches.steps_per_epoch,
             step=progress.step,
-            learning_rate=learning_rate(config, progress.step - 1, len(self.batches)),
+            learning_rate=learning_rate(config, progress.step - 1, self.batches.steps_per_epoch),
             train_perplexity=perplexity(progress.loss_sum, row_tokens),
             valid_perplexity=valid,
             words_per_second=row_tokens * config.batch_size / max(progress.step_seconds, 1e-9),

@@ -81,7 +81,7 @@ def _begin(request: Request) -> Start:
     run = SavedRun(folder, manifest, vocabulary)
     if request.init_from is None:
         streams = training_streams(texts, vocabulary)
-        weights = initial_weights(config, streams["train"].word_counts())
+        weights = initial_weights(config, streams["train"])
     else:
         weights = read_weights(source)
         manifest.origin, manifest.origin_sha256 = "run", _sha256(weights)

@@ -73,7 +73,10 @@ def train(
     with replicas.together(), folder.locked() if replicas.is_chief else nullcontext():
         start = agree_on_start(request, replicas)
         trainer = Trainer(start, replicas, observer or Observer())
-        progress, total = start.progress, trainer.config.max_max_epoch * len(trainer.batches)
+        progress, total = (
+            start.progress,
+            trainer.config.max_max_epoch * trainer.batches.steps_per_epoch,
+        )
         last_step = total if max_steps is None else min(max_steps, total)
         recorder = Recorder()
         if replicas.is_chief:
@@ -99,5 +102,5 @@ def _plan(request: Request, trainer: Trainer, last_step: int) -> Plan:
         folder=run.folder.path,
         first_step=trainer.progress.step,
         last_step=last_step,
-        steps_per_epoch=len(trainer.batches),
+        steps_per_epoch=trainer.batches.steps_per_epoch,
     )
