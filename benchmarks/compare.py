@@ -21,7 +21,12 @@ SHAPES = {
     "num_layers": (1, 4),
     "vocab_size": (50, 100_000),
 }
-COMMAND, PYTHON, TORCH = ("ours", "command"), ("ours", "python"), ("torch_peer", "float32")
+VARIANTS = ({"cell": "gru"}, {"tokenizer": "subwords", "vocab_size": 4096}, {"sampled_words": 1024})
+COMMAND, PYTHON, TORCH = (
+    ("ours", "command"),
+    ("ours", "python"),
+    ("torch_peer", "float32, allocator"),
+)
 NAMES = {"ours": "ptb-lm", "torch_peer": "PyTorch", "keras_peer": "Keras"}
 PTB = [sys.executable, "-u", "-m", "ptb"]
 
@@ -31,9 +36,8 @@ class Benchmark:
         self.scratch, self.numbers = scratch, itertools.count()
         self.lines = (ptb.download() / "ptb.valid.txt").read_text().splitlines(keepends=True)
         self.precision = SavedRun.open(self.job("train", "small")["run"]).manifest.precision
-        self.torch_modes = ["float32"] + ["bfloat16"] * (self.precision == "bfloat16")
 
-    def job(self, work: str, preset: str, lines: int = 400, **settings: int) -> dict:
+    def job(self, work: str, preset: str, lines: int = 400, **settings: object) -> dict:
         """An untrained run, and its text as files that a peer can read."""
         folder, data = self.scratch / str(next(self.numbers)), None
         folder.mkdir()
@@ -51,36 +55,40 @@ class Benchmark:
         return job | {"data": data, "scratch": str(folder)} | {k: str(v) for k, v in paths.items()}
 
     def train(self) -> None:
-        peak = race({"work": "multiply", "precision": self.precision}, [COMMAND])[COMMAND]
-        print_row("Matrix peak, GFLOP/s", self.precision, f"{peak.median / 1e9:.0f}")
-        for preset in ("small", "medium", "large"):
-            job = self.job("train", preset)
-            extras = ("", ", compiled", ", allocator")
-            modes = [mode + extra for mode in self.torch_modes for extra in extras]
-            if preset == "small" and "bfloat16" not in modes:
-                modes.append("bfloat16")  # emulated, and too slow to wait for on larger models
-            peers = [("torch_peer", mode) for mode in modes]
-            peers += [("keras_peer", self.precision + extra) for extra in ("", ", XLA")]
-            best = print_race(f"Train {preset}", race(job, [COMMAND, PYTHON, *peers]), memory=True)
-            hidden, layers = job["config"]["hidden_size"], job["config"]["num_layers"]
-            limit = peak.median / (6 * hidden * (8 * hidden * layers + job["vocab_size"]))
-            print_row("", "The limit", f"{limit:,.0f}", f"{limit / best:.2f}x")
-            if self.precision != "float32":
-                job["config"]["precision"] = "float32"
-                print_race(f"Train {preset}, float32", race(job, [COMMAND, TORCH]))
+        for precision in dict.fromkeys([self.precision, "float32"]):
+            peak = race({"work": "multiply", "precision": precision}, [COMMAND])[COMMAND]
+            print_row("Matrix peak, GFLOP/s", precision, f"{peak.median / 1e9:.0f}")
+            for preset in ("small", "medium", "large"):
+                job = self.job("train", preset, precision=precision)
+                contenders = [COMMAND, *torch_modes(precision)]
+                if preset == "small":
+                    contenders += [PYTHON, ("keras_peer", f"{precision}, XLA")]
+                best = print_race(f"Train {preset}, {precision}", race(job, contenders), True)
+                hidden, layers = job["config"]["hidden_size"], job["config"]["num_layers"]
+                limit = peak.median / (6 * hidden * (8 * hidden * layers + job["vocab_size"]))
+                print_row("", "The limit", f"{limit:,.0f}", f"{limit / best:.2f}x")
+
+    def variants(self) -> None:
+        for settings in VARIANTS:
+            job, name = (
+                self.job("train", "small", **settings),
+                "{} {}".format(*next(iter(settings.items()))),
+            )
+            print_race(f"Train small, {name}", race(job, [COMMAND, *torch_modes(self.precision)]))
 
     def use(self) -> None:
-        works = ("evaluate", "score", "score one", "generate")
+        works = ("evaluate", "score", "score one", "generate", "generate 100", "beam step")
         for work, preset in itertools.product(works, ("small", "medium")):
-            outcomes = race(self.job(work, preset), [COMMAND, PYTHON, TORCH])
-            print_race(f"{work.capitalize()}, {preset}", outcomes)
+            job = self.job(work, preset, 1700 if work == "evaluate" else 400)
+            print_race(f"{work.capitalize()}, {preset}", race(job, [PYTHON, TORCH]))
 
     def shapes(self) -> None:
-        contenders = [COMMAND, *(("torch_peer", mode) for mode in self.torch_modes)]
         for key, values in SHAPES.items():
             for value in values:
                 job = self.job("train", "small", **{key: value})
-                print_race(f"Train, {key} {value}", race(job, contenders))
+                print_race(
+                    f"Train, {key} {value}", race(job, [COMMAND, *torch_modes(self.precision)])
+                )
 
     def launch(self) -> None:
         job = self.job("score", "small", lines=1)
@@ -105,13 +113,13 @@ class Benchmark:
             print_row("", "PyTorch, float32", f"{theirs:.1f}", "1.00x")
 
 
+def torch_modes(precision: str) -> list[tuple[str, str]]:
+    return [("torch_peer", f"{precision}, allocator{extra}") for extra in ("", ", compiled")]
+
+
 def print_race(work: str, outcomes: dict[tuple[str, str], Outcome], memory: bool = False) -> float:
-    """Ratios are to the fastest PyTorch mode with its default allocator, whose rate is returned."""
-    best = max(
-        outcome.median
-        for (side, mode), outcome in outcomes.items()
-        if side == "torch_peer" and "allocator" not in mode
-    )
+    """Ratios are to the fastest PyTorch mode, whose rate is returned."""
+    best = max(outcome.median for (side, _), outcome in outcomes.items() if side == "torch_peer")
     for (side, mode), outcome in outcomes.items():
         megabytes = f"{outcome.peak_mb:,.0f} ({outcome.own_mb:,.0f})" if memory else ""
         ratio = f"{outcome.median / best:.2f}x"
@@ -125,7 +133,7 @@ def print_row(*cells: str) -> None:
 
 
 def main() -> None:
-    parts = ("train", "use", "shapes", "launch", "files")
+    parts = ("train", "variants", "use", "shapes", "launch", "files")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args().only

@@ -7,10 +7,12 @@ import termios
 import threading
 from pathlib import Path
 
+import numpy as np
+
 import ptb
 from benchmarks.meter import Meter
-from ptb.cli.progress import ProgressDisplay
 from ptb.cli.startup import start_tensorflow
+from ptb.training.display import ProgressDisplay
 
 
 def train(meter: Meter) -> None:
@@ -32,7 +34,16 @@ def train(meter: Meter) -> None:
 def use(meter: Meter) -> None:
     job, model = meter.job, ptb.load(meter.job["run"])
     lines = Path(job["text"]).read_text().splitlines()
+    states = [model.initial_state(10)]
+
+    def beam_step() -> int:
+        _, after = model.step(states.pop(), np.arange(10))
+        states.append(after[::-1])
+        return 10
+
     work = {
+        "generate 100": lambda: model.generate(words=20, samples=100) and 2000,
+        "beam step": beam_step,
         "evaluate": lambda: model.evaluate(text=job["text"]).tokens,
         "score": lambda: sum(len(score.tokens) for score in model.score(lines)),
         "score one": lambda: sum(len(model.score(line).tokens) for line in lines[:20]),

@@ -1,4 +1,4 @@
-"""The same model and arithmetic on PyTorch's `nn.LSTM`."""
+"""The same model and arithmetic on PyTorch's `nn.LSTM` or `nn.GRU`."""
 
 import itertools
 import sys
@@ -18,7 +18,8 @@ class Model(nn.Module):
         super().__init__()
         hidden, layers, drop = config["hidden_size"], config["num_layers"], 1 - config["keep_prob"]
         self.embedding = nn.Embedding(vocab_size, hidden, sparse=True)
-        self.lstm = nn.LSTM(hidden, hidden, layers, dropout=drop if layers > 1 else 0)
+        cell = nn.GRU if config["cell"] == "gru" else nn.LSTM
+        self.lstm = cell(hidden, hidden, layers, dropout=drop if layers > 1 else 0)
         self.dense = nn.Linear(hidden, vocab_size)
         self.drop = nn.Dropout(drop)
         for weight in self.parameters():
@@ -43,7 +44,7 @@ def train(meter: Meter, model: Model) -> None:
         with torch.autocast("cpu", torch.bfloat16, enabled=half):
             outputs, state = model.lstm(model.drop(model.embedding(window[:-1])), state)
             cost = losses(outputs, window[1:]).sum() / batch
-        state = tuple(part.detach() for part in state)
+        state = state.detach() if torch.is_tensor(state) else tuple(x.detach() for x in state)
         gradients = torch.autograd.grad(cost, weights)
         norm = nn.utils.get_total_norm([g._values() if g.is_sparse else g for g in gradients])
         rate = config["learning_rate"] * min(1, config["max_grad_norm"] / norm.item())
@@ -83,19 +84,30 @@ def use(meter: Meter, model: Model) -> None:
         outputs, _ = model.lstm(model.embedding(sentence[:-1, None]))
         return len(model.losses(outputs, sentence[1:]).tolist())
 
-    def generate() -> int:
-        word, state = encode("<eos>")[None], None
+    def generate(samples: int, words: int) -> int:
+        word, state = encode("<eos>").repeat(1, samples), None
         with torch.backends.mkldnn.flags(enabled=False):  # it would repack the weights every word
-            for _ in range(200):
+            for _ in range(words):
                 output, state = model.lstm(model.embedding(word), state)
-                word = torch.multinomial(model.dense(output[0]).softmax(1), 1)
-        return 200
+                word = torch.multinomial(model.dense(output[0]).softmax(1), 1).T
+        return samples * words
+
+    beam = [torch.zeros(2, model.lstm.num_layers, 10, model.lstm.hidden_size)]
+
+    def beam_step() -> int:
+        with torch.backends.mkldnn.flags(enabled=False):
+            output, state = model.lstm(model.embedding(torch.arange(10)[None]), tuple(beam.pop()))
+        model.dense(output[0]).log_softmax(1).numpy()
+        beam.append([part.flip(1) for part in state])
+        return 10
 
     work = {
         "evaluate": evaluate,
         "score": score,
         "score one": lambda: sum(map(score_one, lines[:20])),
-        "generate": generate,
+        "generate": lambda: generate(1, 200),
+        "generate 100": lambda: generate(100, 20),
+        "beam step": beam_step,
     }[job["work"]]
     if job["mode"] == "once":
         work()

@@ -1,29 +1,29 @@
-# The quality of the tutorial's large model, in minutes.
+# Better than the tutorial's large model, in minutes.
 num_layers: 1
-hidden_size: 384
-tied_size: 192
+hidden_size: 288
+tied_size: 176
 shortcut: true
 state_gate: true
 init_scale: 0.1
 unigram_bias: true
+neighbour_init: 0.2
 
 batch_size: 32
 num_steps: 32
 sampled_words: 1024
+shuffle_blocks: 2000
 
-input_keep_prob: 0.8
-keep_prob: 0.95
-recurrent_keep_prob: 0.9
-projection_keep_prob: 0.92
+input_keep_prob: 0.82
+projection_keep_prob: 0.93
 
 optimizer: adamw
-learning_rate: 0.009
+learning_rate: 0.01
 square_momentum: 0.999
-embedding_damping: 0.5
-weight_decay: 0.08
+embedding_damping: 1
+weight_decay: 0.11
 max_grad_norm: 16
 
-max_max_epoch: 4
+max_max_epoch: 6
 warmup_steps: 30
 cooldown: 0.7
 lr_decay: 1

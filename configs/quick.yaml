@@ -1,18 +1,22 @@
-# The quality of the tutorial's small model, from one epoch.
+# Better than the tutorial's small model, from one epoch.
 num_layers: 1
-hidden_size: 256
-tied_size: 128
+hidden_size: 224
+tied_size: 160
 init_scale: 0.2
 unigram_bias: true
+neighbour_init: 0.22
 
 batch_size: 32
 num_steps: 32
 sampled_words: 1024
+shuffle_blocks: 2000
 
 optimizer: adamw
 learning_rate: 0.018
 momentum: 0.5
-weight_decay: 0.12
+square_momentum: 0.999
+embedding_damping: 0.5
+weight_decay: 0.08
 max_grad_norm: 16
 
 max_max_epoch: 1

@@ -6,12 +6,13 @@ Names load on first use, so `import ptb` is instant and does not import TensorFl
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ptb.files import VERSION
+from ptb.version import VERSION
 
 __version__ = VERSION
 
 if TYPE_CHECKING:
     from ptb import loss as loss
+    from ptb import reader as reader
     from ptb.config import Config as Config
     from ptb.errors import PtbError as PtbError
     from ptb.figures.curves import plot as plot
@@ -39,13 +40,13 @@ _HOMES = {
     "plot": "figures.curves",
     "train": "training.train",
 }
-__all__ = ["loss"]
+__all__ = ["loss", "reader"]
 __all__.extend(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "loss":
-        return importlib.import_module("ptb.loss")
+    if name in ("loss", "reader"):
+        return importlib.import_module(f"ptb.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"ptb.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'ptb' has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """The settings of a run: their schema, and how they are read from YAML."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,7 +16,7 @@ MAX_CONFIG_BYTES = 64 * 1024
 PRESETS = CHECKOUT / "configs" if CHECKOUT else PACKAGE / "configs"
 
 Precision = Literal["float32", "bfloat16"]
-TokenizerName = Literal["whitespace", "words", "characters"]
+TokenizerName = Literal["whitespace", "words", "characters", "subwords"]
 
 
 def _key(default: Any, meaning: str, **limits: Any) -> Any:
@@ -55,6 +56,10 @@ class Config(BaseModel):
     )
     tokenizer: TokenizerName = _model_key("whitespace", "How a line is cut into tokens.")
     keep_blank_lines: bool = _key(False, "Read a blank line as one `<eos>`.")
+    join_lines: bool = _key(True, "Join hard-wrapped prose into paragraphs.")
+    skip_boilerplate: bool = _key(True, "Leave out Project Gutenberg's header and licence.")
+    hold_out: Literal["blocks", "end"] = _key("blocks", "Where a missing split is taken from.")
+    tokenizer_version: int = _model_key(2, "1 reads text as format-1 runs did.", ge=1, le=2)
 
     # Beyond the tutorial
     cell: Literal["lstm", "gru"] = _model_key("lstm", "The recurrent cell.")
@@ -96,6 +101,9 @@ class Config(BaseModel):
     sampled_words: int = _key(
         0, "Words in the training softmax, at least a window's tokens; 0 for all.", ge=0
     )
+    sparse_from: int = _key(
+        50_000, "From this many words, a tied model updates the sample's alone; 0 for never.", ge=0
+    )
 
     @field_validator("*", mode="before")
     @classmethod
@@ -108,6 +116,8 @@ class Config(BaseModel):
             numerator, _, denominator = value.partition("/")
             if float(denominator) != 0:
                 return float(numerator) / float(denominator)
+        if re.fullmatch(r"[\d.]+e\+?\d{1,2}", value):
+            return float(value)  # so that 1e3 is an integer too
         return None if value in ("", "null", "~") else value
 
     @model_validator(mode="after")
@@ -119,11 +129,18 @@ class Config(BaseModel):
         for key in ("shortcut", "projection_keep_prob"):
             if key in changed and not self.tied_size:
                 raise ValueError(f"{key} needs a `tied_size`")
+        if self.tokenizer == "subwords" and self.tokenizer_version == 1:
+            raise ValueError("subwords need `tokenizer_version: 2`")
         return self
 
     @property
     def embedding_size(self) -> int:
         return self.tied_size or self.hidden_size
+
+    def updates_sparsely(self, vocab_size: int) -> bool:
+        sample = max(self.sampled_words, self.batch_size * self.num_steps) + self.batch_size
+        large = 0 < self.sparse_from <= vocab_size > sample + 1
+        return bool(large and self.sampled_words and self.tied_size)
 
     def to_yaml(self, given_keys_only: bool = False) -> str:
         return yaml.safe_dump(self.model_dump(exclude_unset=given_keys_only), sort_keys=False)
@@ -177,8 +194,9 @@ def make_config(settings: Mapping[str, Any], source: str = "config") -> Config:
             raise PtbError(f"{source}: {reason}") from None
         key = str(fault["loc"][0])
         if fault["type"] == "extra_forbidden":
-            nearest = difflib.get_close_matches(key, Config.model_fields, n=1, cutoff=0)[0]
-            raise PtbError(f"{source}: unknown key {key!r}; did you mean {nearest}?") from None
+            near = difflib.get_close_matches(key, Config.model_fields, n=1, cutoff=0.7)
+            mend = f"did you mean {near[0]}?" if near else "docs/configuration.md lists the keys"
+            raise PtbError(f"{source}: unknown key {key!r}; {mend}") from None
         reason = reason[0].lower() + reason[1:]
         raise PtbError(f"{source}: {key} is {settings[key]!r}, but {reason}") from None
 

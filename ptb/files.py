@@ -3,8 +3,10 @@
 import hashlib
 import os
 import secrets
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +16,6 @@ from ptb.errors import PtbError
 
 PathLike = str | os.PathLike[str]
 
-VERSION = "0.2.0"
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the presets inside the package; a checkout has them beside it.
 CHECKOUT = None if (PACKAGE / "configs").is_dir() else PACKAGE.parent
@@ -22,7 +23,7 @@ PARTIAL_SUFFIX = ".ptb-partial"
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("PTB_CACHE") or platformdirs.user_cache_path("ptb-lm"))
+    return Path(os.environ.get("PTB_CACHE") or platformdirs.user_cache_path("ptb-lm")).expanduser()
 
 
 def sha256_of(path: Path) -> str:
@@ -54,9 +55,19 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            _replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses while a reader holds the target, so wait for it a while."""
+    for _ in range(100 if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.2)
+    source.replace(target)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

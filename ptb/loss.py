@@ -1,4 +1,4 @@
-"""Drop-in replacements for the two losses of `tf.contrib.legacy_seq2seq`."""
+"""Drop-in replacements for the sequence losses of `tf.contrib`."""
 
 from collections.abc import Callable, Sequence
 
@@ -62,6 +62,45 @@ def sequence_loss(
         if average_across_batch:
             cost /= tf.cast(tf.shape(targets[0])[0], cost.dtype)
         return cost
+
+
+def seq2seq_sequence_loss(
+    logits: tf.Tensor,
+    targets: tf.Tensor,
+    weights: tf.Tensor,
+    average_across_timesteps: bool = True,
+    average_across_batch: bool = True,
+    sum_over_timesteps: bool = False,
+    sum_over_batch: bool = False,
+    softmax_loss_function: LossFunction | None = None,
+    name: str | None = None,
+) -> tf.Tensor:
+    """`tf.contrib.seq2seq.sequence_loss`, of `[batch, steps, vocab]` logits.
+
+    The weighted `[batch, steps]` losses are reduced over the axes that the flags name. An
+    average divides by the total weight, and a "sum" by the number of weights that are not 0.
+    As in TF1, where one axis is averaged, a sum over the other is ignored.
+    """
+    logits, targets, weights = map(tf.convert_to_tensor, (logits, targets, weights))
+    if (logits.shape.rank, targets.shape.rank, weights.shape.rank) != (3, 2, 2):
+        raise ValueError("logits must be [batch, steps, vocab]; targets and weights [batch, steps]")
+    averaged = [0] * average_across_batch + [1] * average_across_timesteps
+    summed = [0] * sum_over_batch + [1] * sum_over_timesteps
+    if set(averaged) & set(summed):
+        raise ValueError("one axis cannot have average_across and sum_over together")
+    with tf.name_scope(name or "sequence_loss"):
+        rows = tf.reshape(logits, [-1, logits.shape[2] or tf.shape(logits)[2]])
+        step_loss = softmax_loss_function or _cross_entropy
+        losses = tf.reshape(
+            step_loss(labels=tf.reshape(targets, [-1]), logits=rows), tf.shape(targets)
+        )
+        weights = tf.cast(weights, losses.dtype)
+        if not (axes := averaged or summed):
+            return losses * weights
+        shares = weights if averaged else tf.cast(tf.not_equal(weights, 0), losses.dtype)
+        return tf.math.divide_no_nan(
+            tf.reduce_sum(losses * weights, axes), tf.reduce_sum(shares, axes)
+        )
 
 
 def _cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

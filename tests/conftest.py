@@ -7,7 +7,7 @@ from hypothesis import settings
 
 import ptb
 from ptb.cli.main import main
-from tests.helpers import DROPOUT, train_tiny, write_zero_run
+from tests.helpers import DROPOUT, train_tiny, write_book, write_zero_run
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # the figures to match are a CPU's
@@ -51,6 +51,16 @@ def _stopped(tmp_path_factory):
 def stopped(_stopped, tmp_path):
     """A copy of that run, stopped in its second epoch."""
     return shutil.copytree(_stopped, tmp_path / "stopped")
+
+
+@pytest.fixture(scope="session")
+def subwords(tmp_path_factory):
+    """A model of made-up prose, by the plan, but smaller."""
+    folder = tmp_path_factory.mktemp("subwords")
+    settings = {"hidden_size": 32, "max_max_epoch": 6, "vocab_size": 330, "precision": "float32"}
+    return ptb.load(
+        ptb.train(data=write_book(folder / "book.txt"), out=folder / "run", **settings).run
+    )
 
 
 @pytest.fixture(scope="session")

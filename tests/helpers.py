@@ -6,6 +6,7 @@ import os
 import random
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -17,7 +18,10 @@ from ptb.config import make_config
 from ptb.model.weights import weight_shapes
 from ptb.reader.corpus import find_corpus
 from ptb.reader.encoding import Text
+from ptb.reader.splits import read_passages
 from ptb.reader.stream import Stream
+from ptb.reader.texts import learn_vocabulary
+from ptb.reader.tokenizer import Tokenizer
 from ptb.reader.vocabulary import Vocabulary
 from ptb.run.folder import RunFolder
 from ptb.run.records import Manifest
@@ -81,6 +85,44 @@ def write_words(path, types, tokens):
     words = [f"w{number % types}" for number in range(tokens)]
     random.Random(0).shuffle(words)
     path.write_text("".join(" ".join(words[i : i + 10]) + "\n" for i in range(0, tokens, 10)))
+    return path
+
+
+def tokenizer(name="whitespace", vocabulary=None, **settings):
+    return Tokenizer(ptb.Config(tokenizer=name, **settings), vocabulary, respell=2)
+
+
+def read_splits(data, name="whitespace", **settings):
+    config = ptb.Config(tokenizer=name, **settings)
+    return learn_vocabulary(find_corpus(data), config)
+
+
+def clean_splits(data, **settings):
+    passages = read_passages(find_corpus(data), ptb.Config(**settings))
+    return {split: "".join(passage.chunks()) for split, passage in passages.items()}
+
+
+def made_up_paragraphs(count, seed=0):
+    """Prose of a small grammar, with rare names in it."""
+    chance = random.Random(seed)
+
+    def pick(words):
+        return chance.choice(words.split())
+
+    def sentence():
+        name = "".join(pick("ka lo mi ru ze an vi to") for _ in range(3)).title()
+        thing = f"the {pick('old quiet small tired')} {pick('fox baker river pilot goat')}"
+        clause = f"{pick('greets follows paints sees')} {thing} {pick('today twice again slowly')}"
+        return chance.choice(
+            [f"{name} {clause}.", f"“Who {clause}?” asked {name}.", f"She {clause}."]
+        )
+
+    return [" ".join(sentence() for _ in range(chance.randint(3, 9))) for _ in range(count)]
+
+
+def write_book(path, count=100, width=None):
+    paragraphs = (textwrap.fill(p, width) if width else p for p in made_up_paragraphs(count))
+    path.write_text("\n\n".join(paragraphs) + "\n", "utf-8")
     return path
 
 

@@ -25,7 +25,9 @@ def score(cli, tmp_path):
 
 
 def test_surprisals_load_in_pandas(score, zero):
-    out = score(zero, '\ufeff" null unseen\r\n\r\nw1', "--format", "tokens").out
+    out = score(
+        zero, '\ufeff" null unseen\r\n\r\nw1', "--format", "tokens", "--closed-vocabulary"
+    ).out
     table = pd.read_csv(io.StringIO(out), sep="\t", keep_default_na=False)
     assert table.to_dict("list") == {
         "sentence_id": [1, 1, 1, 1, 2, 2],
@@ -42,19 +44,22 @@ def test_nbest_keeps_order_and_empty_hypotheses(score, zero):
 
 def test_sentences_json_and_summary(score, trained, model):
     lines = ["the fox zzz", "one quiet baker greets the fox today"]
-    scores = model.score(lines)
+    scores, closed = model.score(lines), model.score(lines, closed_vocabulary=True)
     result = score(trained, "\n".join(lines))
     table = pd.read_csv(io.StringIO(result.out), sep="\t")
     records = pd.read_json(io.StringIO(score(trained, "\n".join(lines), "--json").out), lines=True)
     for found in (table, records):
         np.testing.assert_allclose(found.ln_probability, [s.log_probability for s in scores], 1e-4)
         assert (found.tokens.tolist(), found.oov.tolist()) == ([4, 8], [1, 0])
-    values = np.concatenate([s.log_probabilities for s in scores])
+    values = np.concatenate([s.log_probabilities for s in closed])
+    bits = sum(sum(s.surprisals) for s in scores)
     assert result.err.splitlines() == [
         f"Perplexity including OOVs:\t{np.exp(-values.mean()):.3f}",
         f"Perplexity excluding OOVs:\t{np.exp(-np.delete(values, 2).mean()):.3f}",
         "OOVs:\t1",
         "Tokens:\t12",
+        "Share of OOVs:\t8.33%",
+        f"Bits per byte:\t{bits / 49:.4f}",
     ]
 
 
@@ -109,7 +114,7 @@ def test_explain_shows_a_tied_models_projection(shortcut, cli, tmp_path):
 def test_plot_keeps_names_as_text(cli, stopped, trained, tmp_path):
     odd = stopped.rename(tmp_path / r"_$\frac$")
     assert cli("plot", odd, trained, "--out", tmp_path / "curves.svg").status == 0
-    assert r"_$\frac$, train" in (tmp_path / "curves.svg").read_text()
+    assert r"_$\frac$ (best" in (tmp_path / "curves.svg").read_text()
 
 
 @pytest.mark.parametrize(
@@ -119,9 +124,12 @@ def test_plot_keeps_names_as_text(cli, stopped, trained, tmp_path):
         ("train --model small --set hiden_size=3", "did you mean hidden_size"),
         ("train --config small --set seed", "KEY=VALUE"),
         ("train --config small --data_path nothing", "no corpus at nothing"),
+        ("train --config small --minutes 1", "no --config"),
+        ("train --data bad.txt --set patience=3", "lists the keys"),
+        ("predict {run} caf\udce9", "not UTF-8"),
         ("evaluate .", "not a run folder"),
         ("evaluate {run} --text nothing.txt", "nothing.txt: No such file"),
-        ("score {run} bad.txt", "bad.txt is not UTF-8"),
+        ("score {run} bad.txt", "bad.txt, line 1, is not UTF-8"),
         ("predict {run} the --top 0", "at least 1"),
         ("explain {run} --row 20", "rows 0 to 19"),
         ("plot {run} --out curves.doc", ".png"),

@@ -29,6 +29,10 @@ def test_tutorial_presets():
         assert load_config(name) == Config(**dict(zip(keys, values, strict=True)))
 
 
+def test_a_whole_number_may_have_an_exponent(load):
+    assert load("warmup_steps: 1e3").warmup_steps == 1000
+
+
 def test_presets_go_by_three_names_and_a_local_file_wins(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in preset_names():
@@ -57,6 +61,7 @@ def test_as_people_type_it(load, content):
     ("content", "cause"),
     [
         ("hiden_size: 3", "did you mean hidden_size"),
+        ("patience: 3", "lists the keys"),
         ("seed: 1\nSEED: 2", "seed is given twice"),
         ("keep_prob: 1.5", "keep_prob is '1.5'"),
         ("hidden_size: 2000000", "65536"),

@@ -1,5 +1,6 @@
 """The manual's examples run, with a tiny corpus in place of PTB and shrunken presets."""
 
+import gzip
 import re
 import shlex
 import shutil
@@ -8,7 +9,9 @@ from pathlib import Path
 import yaml
 
 from ptb import config
+from ptb.model import cells
 from ptb.reader import corpus
+from ptb.training import plan
 from tests.helpers import CORPUS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,9 +43,13 @@ def test_examples_run(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(corpus, "download", lambda: CORPUS)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "tests/data", "tests/data")
-    Path("book.txt").write_text("“The fox didn’t stay,” said the baker.\n" * 60, "utf-8")
-    Path("chinese.txt").write_text("我们今天走路回家。\n" * 60, "utf-8")
+    Path("book.txt").write_text("“The fox didn’t stay,” said the baker.\n" * 200, "utf-8")
     Path("sentences.txt").write_text("The fox stays.\n")
+    Path("reading-times.txt").write_text("300\n310\n350\n")
+    shutil.copytree(CORPUS, "notes", ignore=shutil.ignore_patterns("*.valid.*", "*.test.*"))
+    Path("more.txt.gz").write_bytes(gzip.compress(b"More text.\n"))
+    monkeypatch.setattr(plan, "MOST_PASSES", 1)
+    monkeypatch.setattr(cells, "CELLS", dict(cells.CELLS))
     Path("nbest.txt").write_text("utt-1 the fox\n")
 
     for page in PAGES:

@@ -12,11 +12,9 @@ from ptb.errors import PtbError
 from ptb.reader import download as module
 from ptb.reader.batches import Batches
 from ptb.reader.corpus import find_corpus
-from ptb.reader.encoding import Encoder
 from ptb.reader.stream import Stream
-from ptb.reader.tokenizer import Tokenizer
 from ptb.reader.vocabulary import Vocabulary
-from tests.helpers import CORPUS, Command
+from tests.helpers import CORPUS, Command, read_splits, tokenizer
 
 
 def texts(folder):
@@ -114,16 +112,16 @@ def corpus():
 
 
 def test_quick_beats_the_tutorials_small_model(corpus, tmp_path):
-    assert ptb.train("quick", data=corpus.path, out=tmp_path / "run").test_perplexity <= 114.5
+    assert ptb.train("quick", data=corpus.paths, out=tmp_path / "run").test_perplexity <= 107
 
 
 def test_the_real_treebank(corpus):
-    parts = corpus.read(Encoder(Tokenizer("whitespace")))
+    parts = read_splits(corpus.paths)[1]
     assert [len(text) for text in parts.values()] == [929_589, 73_760, 82_430]
     train = parts["train"]
     vocabulary = Vocabulary.from_counts(train.types, train.type_counts(), 10_000)
     assert len(vocabulary) == 10_000
     assert Batches(Stream(train, vocabulary), 20, 20)[0][1][0, 0] == 9971
     assert vocabulary.words[9971] == "banknote"
-    typed = Tokenizer("whitespace", vocabulary).split("The company didn't earn $3.5 million.")
+    typed = tokenizer("whitespace", vocabulary).split("The company didn't earn $3.5 million.")
     assert " ".join(typed) == "the company did n't earn $ N million"

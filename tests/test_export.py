@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import sentencepiece
 import tensorflow as tf
 
 import ptb
@@ -57,7 +58,7 @@ def assert_scores_alike(program, run, folder):
     result = python("-c", program, cwd=folder)
     assert result.returncode == 0, result.stderr
     for values in json.loads(result.stdout):
-        expected = ptb.load(run).score(SENTENCE).log_probabilities
+        expected = ptb.load(run).score(SENTENCE, closed_vocabulary=True).log_probabilities
         np.testing.assert_allclose(values, expected, atol=1e-5)
 
 
@@ -68,6 +69,16 @@ def test_a_saved_model_runs_on_tensorflow_and_on_litert(cli, trained, tmp_path):
     converter = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "out"))
     (tmp_path / "model.tflite").write_bytes(converter.convert())
     assert_scores_alike(STEPPING.format(LITERT), trained, tmp_path)
+
+
+def test_both_exports_carry_the_subword_model(subwords, tmp_path):
+    for kind, place in (("onnx", "tokenizer.model"), ("savedmodel", "assets/tokenizer.model")):
+        pieces = sentencepiece.SentencePieceProcessor(
+            str(ptb.export(subwords, tmp_path / kind, kind) / place)
+        )
+        assert subwords.vocabulary.encode(
+            subwords.score("She sees 東").tokens[:-1]
+        ).tolist() == pieces.encode(" She sees 東")
 
 
 @pytest.mark.parametrize("kind", ["lstm", "gru", "best"])

@@ -30,7 +30,7 @@ from tests.helpers import (
 KILLS = int(os.environ.get("PTB_TEST_KILLS", "4"))
 SAVE_OFTEN = "import ptb.training.recorder as r; r.SAVE_EVERY_SECONDS = 0"  # so kills hit saves
 SLOW_STEPS = """
-import time, ptb.cli.progress as p
+import time, ptb.training.display as p
 p.ProgressDisplay.stepped = lambda *_: (print("step", flush=True), time.sleep(0.1))"""
 SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))"
 
@@ -73,7 +73,7 @@ def has_reached(run, step):
     return any(int(path.stem.removeprefix("state-")) >= step for path in run.glob("state-*"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_signals_save_and_a_second_trainer_is_refused(number, trained, tmp_path):
     run = tmp_path / "run"
     command = Command(train_arguments(run, **DROPOUT), tmp_path / "log", setup=SLOW_STEPS)
@@ -122,13 +122,17 @@ def test_a_folder_with_other_files_is_left_alone(name, tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, '{"mine": 1}')]
 
 
-def test_the_figures_follow_the_weights_when_best_is_deleted(tmp_path):
+def test_the_figures_follow_the_weights_when_best_is_moved(tmp_path, caplog):
     (tmp_path / "text.txt").write_text("a b c\n" * 90 + "c b a\n" * 10)  # it only gets worse
-    first = train_tiny(tmp_path / "run", data=tmp_path / "text.txt")
-    (first.run / "best.npz").unlink()
-    again = train_tiny(first.run, data=tmp_path / "text.txt")
+    options = {"data": tmp_path / "text.txt", "hold_out": "end"}
+    first = train_tiny(tmp_path / "run", **options)
+    assert "best after epoch 1 of 3" in caplog.text
+    (first.run / "best.npz").rename(tmp_path / "best.npz")
+    again = train_tiny(first.run, **options)
     assert again.test_perplexity > first.test_perplexity
     assert again.test_perplexity == pytest.approx(ptb.load(first.run).evaluate().perplexity)
+    (tmp_path / "best.npz").rename(first.run / "best.npz")
+    assert train_tiny(first.run, **options).test_perplexity == first.test_perplexity
 
 
 def test_damaged_files_that_can_be_made_again(damage, cli, stopped, trained):
@@ -158,6 +162,8 @@ def test_lost_states_do_not_start_afresh(stopped):
     with pytest.raises(DamagedError, match="no whole training state"):
         train_tiny(stopped, **DROPOUT)
     assert ptb.load(stopped).evaluate().perplexity < 34
+    with pytest.raises(ptb.PtbError, match="no last weights"):
+        ptb.load(stopped, "last")
 
 
 def test_no_flipped_bit_changes_an_archive_unnoticed(tmp_path):
@@ -175,8 +181,8 @@ def test_no_flipped_bit_changes_an_archive_unnoticed(tmp_path):
 
 def test_a_newer_format(stopped):
     manifest = json.loads((stopped / "run.json").read_text())
-    (stopped / "run.json").write_text(json.dumps(manifest | {"format": 2}))
-    with pytest.raises(ptb.PtbError, match=r"format 2.*upgrade"):
+    (stopped / "run.json").write_text(json.dumps(manifest | {"format": 3}))
+    with pytest.raises(ptb.PtbError, match=r"format 3.*upgrade"):
         ptb.load(stopped)
 
 
@@ -219,6 +225,26 @@ def test_a_moved_run_works_without_its_corpus(tmp_path):
     assert model.score("w1 w2") == expected
     with pytest.raises(ptb.PtbError, match="give --data"):
         model.evaluate()
+
+
+@pytest.mark.parametrize("name", ["whitespace", "words", "characters", "tuned"])
+def test_a_format_1_run_on_one_wrapped_file_keeps_its_figures(name, cli, tmp_path):
+    case = ROOT / "tests/data/run-format-1-book"
+    expected = json.loads((case / "expected.json").read_text())[name]
+    run, book = shutil.copytree(case / name, tmp_path / "run"), case / "book.txt"
+    assert ptb.load(run).evaluate(data=book).perplexity == pytest.approx(expected["stopped"], 1e-5)
+    settings = {"max_max_epoch": 1} | ({} if name == "tuned" else {"tokenizer": name})
+    result = cli(*train_arguments(run, data=book, **settings))
+    assert "damaged" not in result.err
+    assert float(result.out.split()[-1]) == pytest.approx(expected["finished"], 1e-3)
+
+
+def test_format_2_opens_scores_and_resumes(tmp_path):
+    run = shutil.copytree(ROOT / "tests/data/run-format-2", tmp_path / "run")
+    score = ptb.load(run).score("She sees the old fox.")
+    assert score.log_probability == pytest.approx(-25.11699, abs=1e-4)
+    result = ptb.train(data=ROOT / "tests/data/run-format-1-book/book.txt", out=run)
+    assert result.test_bits_per_byte == pytest.approx(1.6609, abs=1e-3)
 
 
 def test_format_1_opens_scores_and_resumes(tmp_path):

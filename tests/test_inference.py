@@ -8,10 +8,11 @@ import pytest
 import tensorflow as tf
 
 import ptb
-from ptb.inference import cache, dynamic
+from ptb.inference import cache, dynamic, scorer
 from ptb.inference.scorer import Span
 from ptb.model.network import Network
 from ptb.reader.batches import Batches
+from ptb.reader.encoding import encode_tokens
 from ptb.reader.stream import Stream
 from tests.helpers import CORPUS, MODERN, contents, train_tiny
 
@@ -23,7 +24,7 @@ def losses_of(spans):
 
 
 def stream_of(model, lines):
-    return Stream(model.run.encoder(as_is=True).encode_lines(lines), model.vocabulary)
+    return Stream(encode_tokens([[*line.split(), "<eos>"] for line in lines]), model.vocabulary)
 
 
 def plain_log_probabilities(model, words):
@@ -42,6 +43,17 @@ def test_state_is_carried_across_windows_of_any_length(model):
     stream = model.run.read_split("test")
     totals = [losses_of(model.scorer.stream(stream, steps=steps)).sum() for steps in (1, 7, 35)]
     assert totals == pytest.approx([model.evaluate().loss * 208] * 3, rel=1e-5)
+
+
+@pytest.mark.parametrize("row_tokens", [2, 100, 150])
+def test_one_stream_as_many_rows_is_exact(row_tokens, model, monkeypatch):
+    stream = stream_of(model, LINES * 2)
+    expected = losses_of(model.scorer.stream(stream)).sum()
+    assert len(stream) > 8 * row_tokens
+    monkeypatch.setattr(scorer, "LEAST_ROW_TOKENS", row_tokens)
+    if row_tokens > 2:  # else the states have no room to meet, and it falls back on one row
+        monkeypatch.setattr(model.scorer, "stream", None)
+    assert model.scorer.total_loss(stream) == pytest.approx(expected, rel=1e-6)
 
 
 def test_zero_model_has_perplexity_v_and_counts_oov(zero, tmp_path):
@@ -66,7 +78,7 @@ def test_any_lengths_share_a_few_compilations(trained):
     model = ptb.load(trained)
     for length in (*range(8), *range(48, 500, 7), 5000):
         assert len(model.score("fox " * length).tokens) == length + 1
-    assert model.scorer._losses.cache_info().currsize == 3
+    assert model.scorer._figures.cache_info().currsize == 4
 
 
 def test_a_score_is_the_sum_of_predictions(tied):
@@ -91,6 +103,7 @@ def test_greedy_generation(tmp_path):
     for temperature in (0, 1e-6):
         assert model.generate("a", 3, temperature=temperature) == "b c d"
         assert model.generate("a", 3, temperature=temperature, top_p=0.5) == "b c d"
+    assert model.generate("a", 3, top_p=1e-50, top_k=10**400) == "b c d"
     assert model.generate("a b c d\na", 299, temperature=0) == "b c d\n" + "a b c d\n" * 59
 
 

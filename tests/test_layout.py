@@ -5,8 +5,8 @@ import ast
 from tests.helpers import ROOT
 
 LAYERS = [
-    {"errors", "perplexity", "allocator"},
-    {"files"},
+    {"errors", "perplexity", "bars", "version"},
+    {"files", "runtime"},
     {"config"},
     {"reader", "loss"},
     {"model"},

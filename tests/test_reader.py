@@ -1,6 +1,7 @@
 import contextlib
-import io
 import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,25 +10,28 @@ from hypothesis import strategies as st
 
 from ptb.config import Config
 from ptb.errors import PtbError
-from ptb.reader import encoding
+from ptb.reader import encoding, lines
 from ptb.reader.batches import NO_TARGET, Batches, TrainingBatches, covering_windows
-from ptb.reader.corpus import SPLITS, find_corpus
-from ptb.reader.encoding import Encoder
-from ptb.reader.lines import read_lines
+from ptb.reader.splits import CleanText
 from ptb.reader.stream import Stream
-from ptb.reader.tokenizer import Tokenizer
 from ptb.reader.vocabulary import Vocabulary
-from tests.helpers import CORPUS, counting_stream, write_words
+from tests.helpers import counting_stream, tokenizer, write_words
 
-PLAIN = Encoder(Tokenizer("whitespace"))
+PLAIN = tokenizer()
 
 
 def words_of(text):
     return [text.types[code] for code in text.codes]
 
 
-def read(content, encoder=PLAIN):
-    return encoder.encode_lines(read_lines(io.BytesIO(content), "mine.txt"))
+def read(content, cutter=PLAIN):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "mine.txt")).write_bytes(content)
+        return encode_file(path, cutter)
+
+
+def encode_file(path, cutter=PLAIN):
+    return encoding.encode(CleanText([path], Config()).whole(), cutter)
 
 
 def vocabulary_of(text, cap=10_000):
@@ -39,6 +43,7 @@ def vocabulary_of(text, cap=10_000):
     [
         "we walk home\ndo you",
         "we walk home\r\ndo you\r\n",
+        "we walk home\u2028do you\x85",
         "we walk home\rdo you\r",
         "\ufeff we  walk\thome \n\n \n\ufeffdo\xa0you\n\n",
     ],
@@ -48,7 +53,7 @@ def test_each_line_ends_in_its_own_eos(content):
 
 
 def test_blank_lines_can_be_kept():
-    text = read(b"a\n\nb\n", Encoder(Tokenizer("whitespace"), keep_blank_lines=True))
+    text = read(b"a\n\nb\n", tokenizer(keep_blank_lines=True))
     assert words_of(text) == ["a", "<eos>", "<eos>", "b", "<eos>"]
 
 
@@ -58,22 +63,29 @@ def test_other_encodings_are_named(codec):
         read("cafe au lait\ncafé".encode(codec))
 
 
-def test_a_line_longer_than_a_chunk():
-    words = [f"w{number % 977}" for number in range(150_000)]
-    assert words_of(read(" ".join(words).encode())) == [*words, "<eos>"]
+@pytest.mark.parametrize("name", ["whitespace", "characters"])
+def test_a_long_line_is_read_in_parts(name, monkeypatch):
+    monkeypatch.setattr(lines, "CHUNK", 100)
+    line, cutter, sizes = "  ".join(f"é{n % 977}" for n in range(3000)), tokenizer(name), []
+    expected, cut = [*cutter.split(line), "<eos>"], cutter.cut
+    cutter.cut = lambda part, continued: sizes.append(len(part)) or cut(part, continued)
+    assert words_of(read(line.encode(), cutter)) == expected
+    assert max(sizes) < 300
 
 
 def test_vocabulary_order_cap_and_rare_words():
     text = read(b"b a c b a c c once")
     assert vocabulary_of(text).words == ["c", "a", "b", "<eos>", "<unk>"]
     assert vocabulary_of(text, cap=3).words == ["<unk>", "c", "<eos>"]
-    assert "once" in vocabulary_of(read(b"<unk> once"))
+    assert "once" in vocabulary_of(read(b"<unk> <unk> once"))
+    assert "once" not in vocabulary_of(read(b"<unk>\nonce single lone"))  # not replaced yet
+    assert words_of(read(b"<UNK> <Unk> <unk>"))[:3] == ["<unk>"] * 3
 
 
 def test_unk_is_a_target_even_without_rare_words():
     text = read(b"a b c\n" * 20 + b"d d\n")
     stream = Stream(text, vocabulary := vocabulary_of(text))
-    stream.ensure_unk()
+    stream.ensure_unk(len(stream) - 1)
     words = vocabulary.decode(stream[np.arange(len(stream))])
     assert words[-3:] == ["<unk>", "d", "<eos>"]
     assert words.count("<unk>") == 1
@@ -114,53 +126,25 @@ def test_every_token_after_the_first_is_scored_once(length, rows, steps):
 @given(st.binary() | st.text().map(str.encode), st.sampled_from(["words", "characters"]))
 def test_arbitrary_bytes_give_a_vocabulary_that_round_trips_or_a_clean_error(content, name):
     with contextlib.suppress(PtbError):
-        vocabulary = vocabulary_of(read(content * 2, Encoder(Tokenizer(name))))
+        vocabulary = vocabulary_of(read(content * 2, tokenizer(name)))
         assert vocabulary.to_text().split() == vocabulary.words
-
-
-@pytest.mark.parametrize("naming", ["{}.txt", "wiki.{}.tokens", "data/PTB.{}.TXT"])
-def test_folder_namings(naming, tmp_path):
-    (tmp_path / "data").mkdir()
-    for split in SPLITS:
-        shutil.copy(CORPUS / f"ptb.{split}.txt", tmp_path / naming.format(split))
-    assert find_corpus(tmp_path).hashes == find_corpus(CORPUS).hashes
-
-
-def test_one_file_is_cut_at_line_ends(tmp_path):
-    path = write_words(tmp_path / "one.txt", 50, 2000)
-    train, valid, test = map(words_of, find_corpus(path).read(PLAIN).values())
-    assert train + valid + test == words_of(PLAIN.encode_file(path))
-    assert train[-1] == valid[-1] == "<eos>"
-    assert len(valid) == len(test) == 110
-
-
-def test_missing_and_empty_corpora(tmp_path):
-    def refused(path, cause):
-        with pytest.raises(PtbError, match=cause):
-            find_corpus(path).read(PLAIN)
-
-    refused(tmp_path / "nothing", "no corpus")
-    refused(tmp_path, "has none of")
-    (tmp_path / "train.txt").write_text("\n")
-    refused(tmp_path, r"no valid\.txt or test\.txt")
-    refused(tmp_path / "train.txt", "empty")
 
 
 def test_cache_goes_by_content_and_mends_itself(tmp_path, monkeypatch):
     path = write_words(tmp_path / "big.txt", 50, 2000)
-    expected = words_of(PLAIN.encode_file(path))
+    expected = words_of(encode_file(path))
     monkeypatch.setattr(encoding, "CACHE_FROM_BYTES", 0)
-    assert words_of(PLAIN.encode_file(path)) == expected
+    assert words_of(encode_file(path)) == expected
     (codes,) = (tmp_path / "cache").rglob("*.codes")
     written = codes.stat().st_mtime_ns
-    again = PLAIN.encode_file(shutil.copy(path, tmp_path / "copy.txt"))
+    again = encode_file(shutil.copy(path, tmp_path / "copy.txt"))
     assert isinstance(again.codes, np.memmap)
     assert codes.stat().st_mtime_ns == written
 
     codes.write_bytes(codes.read_bytes()[::-1])
-    assert words_of(PLAIN.encode_file(path)) == expected
+    assert words_of(encode_file(path)) == expected
     path.write_text("changed")
-    assert words_of(PLAIN.encode_file(path)) == ["changed", "<eos>"]
+    assert words_of(encode_file(path)) == ["changed", "<eos>"]
 
 
 def test_too_many_word_types(monkeypatch):

@@ -8,15 +8,26 @@ import pytest
 
 import ptb
 from ptb.run.folder import RunFolder
-from tests.helpers import MODERN, Command, last_state, train_arguments, train_tiny, wait_until
+from tests.helpers import (
+    MODERN,
+    Command,
+    last_state,
+    train_arguments,
+    train_tiny,
+    wait_until,
+    write_book,
+)
 
-SETTINGS = {"sgd": {"learning_rate": 0.5, "max_grad_norm": 1.5}, "adamw": MODERN}
+SETTINGS = {
+    "sgd": {"learning_rate": 0.5, "max_grad_norm": 1.5},
+    "adamw": MODERN | {"sparse_from": 1},
+}
 TWO_DEVICES = """
 import tensorflow as tf
 (cpu,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)"""
 SLOW_STEPS = """
-import time, ptb.cli.progress as p
+import time, ptb.training.display as p
 p.ProgressDisplay.stepped = lambda _, step, *more: step > 60 and time.sleep(0.2)"""
 SLOW_SAVES = """
 import time, ptb.training.recorder as r
@@ -55,13 +66,13 @@ def assert_close(run, expected):
         np.testing.assert_allclose(actual[name], array, atol=1e-4, rtol=0, err_msg=name)
 
 
-def start_workers(folder, *extra, setup="", **settings):
+def start_workers(folder, *extra, setup="", arguments=train_arguments, **settings):
     """Two on loopback. Each has its own folder, as on two hosts."""
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}
     return [
         Command(
-            train_arguments(folder / f"run{index}", *extra, **settings),
+            arguments(folder / f"run{index}", *extra, **settings),
             folder / f"log{index}",
             {
                 "TF_CONFIG": json.dumps(
@@ -94,6 +105,30 @@ def test_two_workers_equal_one(optimizer, one_device, tmp_path):
     assert_exit(start_workers(tmp_path, **SETTINGS[optimizer]))
     assert_close(tmp_path / "run0", one_device[optimizer])
     assert not (tmp_path / "run1").exists()
+
+
+def test_two_workers_share_a_plan_and_its_subwords(tmp_path):
+    book, settings = write_book(tmp_path / "book.txt"), {"hidden_size": 8, "max_max_epoch": 1}
+
+    def arguments(out):
+        return [
+            "train",
+            "--data",
+            book,
+            "--out",
+            out,
+            *(f"--set={k}={v}" for k, v in settings.items()),
+        ]
+
+    assert_exit(start_workers(tmp_path, arguments=arguments))
+    assert ptb.load(tmp_path / "run0").evaluate().bits_per_byte < 3
+
+
+def test_as_many_devices_as_divide_the_batch(tmp_path):
+    arguments = train_arguments(tmp_path / "run", "--max-steps", 1)
+    command = Command(arguments, tmp_path / "log", setup=TWO_DEVICES.replace("* 2", "* 3"))
+    assert command.wait() == 0, command.output
+    assert "Using 2 of 3 devices" in command.output
 
 
 @pytest.mark.parametrize("victim", [0, 1])

@@ -1,15 +1,23 @@
 """Tokenizers, and text as people type it."""
 
+import itertools
+import math
+import time
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ptb.reader.tokenizer import Tokenizer, better_tokenizer
+from ptb.reader.alignment import align
+from ptb.reader.spelling import ALPHABET, EDGE, Spelling
+from ptb.reader.subwords import learn_subwords
+from ptb.reader.tokenizer import better_tokenizer
 from ptb.reader.vocabulary import Vocabulary
+from tests.helpers import made_up_paragraphs, tokenizer
 
 LIKE_PTB = Vocabulary(
     "<eos> <unk> the company did n't earn $ N million rose it 's ' firms mr. u.s. inc. "
-    "ca can not said at&t 10-year c$ & i".split()
+    "ca can not said at&t 10-year c$ & i no no. i. inc b b. she so am market".split()
 )
 CASED = Vocabulary("<eos> <unk> The the Bill bill rose , . \" 5 % didn't".split())
 
@@ -27,47 +35,114 @@ CASED = Vocabulary("<eos> <unk> The the Bill bill rose , . \" 5 % didn't".split(
         ("Said 'yes' the firms' 'it'", "said yes the firms ' it"),
         ("can't, cannot", "ca n't can not"),
         ("N <unk> <UNK> ' & w_1 x-ray", "N <unk> <unk> ' & w_1 x-ray"),
+        ("the [noise] market", "the [noise] market"),
+        ("She said no.", "she said no"),
+        ("“So am I.”", "so am i"),
+        ("Said no. So it rose, plan B.", "said no so it rose plan b"),
+        ("It's the U.S.", "it 's the u.s."),
+        ("No. 1 Inc. said", "no. N inc. said"),
+        ("she said no.", "she said no."),
         ("Zed's 1/2 3:30 1989.", "Zed 's N N N"),
     ],
 )
 def test_respelt_for_ptb(typed, read):
-    assert Tokenizer("whitespace", LIKE_PTB).split(typed) == read.split()
+    assert tokenizer("whitespace", LIKE_PTB).split(typed) == read.split()
 
 
 @pytest.mark.parametrize("name", ["whitespace", "words"])
 def test_a_cased_model_keeps_case_numbers_and_punctuation(name):
-    tokens = Tokenizer(name, CASED).split("“The Bill didn’t, the bill ROSE 5%.”")
+    tokens = tokenizer(name, CASED).split("“The Bill didn’t, the bill ROSE 5%.”")
     assert " ".join(tokens) == '" The Bill didn\'t , the bill rose 5 % . "'
 
 
 def test_words_and_characters():
-    words, characters = Tokenizer("words"), Tokenizer("characters")
-    line = "Well, it’s $3.50 (cafe\u0301-style) हिन्दी."
+    words, characters = tokenizer("words"), tokenizer("characters")
+    line = "Well, it’s $3.50 (café-style) हिन्दी."
     assert words.split(line) == "Well , it's $ 3.50 ( café-style ) हिन्दी .".split()
     assert words.join(words.split(line)) == "Well, it's $3.50 (café-style) हिन्दी."
-    assert characters.split(" 我爱  東京。\n") == list("我爱▁東京。")
+    assert characters.split(" 我爱  東京。\n") == [*"▁我爱▁▁東京。", "<0x0A>"]
+    assert tokenizer("characters", tokenizer_version=1).split(" 我爱  東京。") == list(
+        "我爱▁東京。"
+    )
+    for typed in ('"wait -- not yet"', "He said 'no', then \"yes."):
+        assert words.join(words.split(typed)) == typed
 
 
 def test_a_mark_that_joins_what_follows_does_not_take_a_space():
-    assert Tokenizer("words").split("a \u06dd b") == ["a", "\u06dd", "b"]
+    assert tokenizer("words").split("a \u06dd b") == ["a", "\u06dd", "b"]
 
 
 def test_advice():
-    assert "characters" in better_tokenizer("whitespace", ["我们走路回家。", "<eos>"])
-    assert "words" in better_tokenizer("whitespace", "Well, we walk home.".split())
+    assert "no spaces" in better_tokenizer(
+        "words", "私は家に帰ります 。 雨が降っています 。".split()
+    )
+    assert "no spaces" in better_tokenizer("whitespace", ["我们走路回家。", "<eos>"])
+    assert "attached" in better_tokenizer("whitespace", "Well, we walk home.".split())
     assert better_tokenizer("whitespace", LIKE_PTB.words) is None
     assert better_tokenizer("whitespace", "我们 走路 回家 。".split()) is None
 
 
 @given(st.lists(st.sampled_from(LIKE_PTB.words)))
 def test_known_words_never_change(words):
-    assert Tokenizer("whitespace", LIKE_PTB).split(" ".join(words)) == words
+    assert tokenizer("whitespace", LIKE_PTB).split(" ".join(words)) == words
 
 
-@given(st.text("ab 東京,é"))
-def test_characters_round_trip(line):
-    tokenizer = Tokenizer("characters")
-    assert tokenizer.join(tokenizer.split(line)) == " ".join(line.split())
+def test_case_follows_the_vocabulary():
+    capitals = Vocabulary("<eos> <unk> THE CAT Mr Darcy".split())
+    assert tokenizer("whitespace", capitals).split("The cat, MR DARCY.") == capitals.words[2:]
+
+
+SUBWORDS = learn_subwords("\n".join([*made_up_paragraphs(50), "  if x:\t<unk> <eos> ▁"] * 3), 330)
+ANY_TEXT = st.text() | st.lists(
+    st.sampled_from([*" \t\n▁é\u0301\xa0a東", "<unk>", "<eos>", "<0x41>", "<s>", " the", "$1."])
+).map("".join)
+
+
+@given(ANY_TEXT, st.sampled_from(["characters", "subwords"]))
+def test_lossless_tokenizers_give_any_text_back(text, name):
+    cutter = tokenizer(name, SUBWORDS if name == "subwords" else None)
+    tokens = cutter.split_text(text)
+    assert cutter.join(tokens) == text
+    assert " ".join(tokens).split() == tokens
+    assert name == "characters" or ("<unk>" not in tokens and set(tokens) <= set(SUBWORDS.words))
+
+
+@given(ANY_TEXT, st.sampled_from(["whitespace", "words", "characters", "subwords"]), st.booleans())
+def test_offsets_lie_in_the_line_and_in_order(text, name, old):
+    vocabulary, version = (SUBWORDS, 2) if name == "subwords" else (LIKE_PTB, 2 - old)
+    tokens, offsets = align(tokenizer(name, vocabulary, tokenizer_version=version), text, True)
+    assert len(tokens) == len(offsets)
+    assert all(0 <= start <= stop <= len(text) for start, stop in offsets)
+
+
+@pytest.mark.parametrize(
+    ("name", "sources"),
+    [
+        ("whitespace", "It|’s|$|5|Cafe\u0301"),
+        ("words", "It|’s|$|5|Cafe\u0301"),
+        ("characters", "“|I|t|’|s| |$|5|,|”| | |C|a|f|e\u0301"),
+    ],
+)
+def test_offsets_point_at_what_was_typed(name, sources):
+    typed = "<s> “It’s $5,”  Cafe\u0301 </s>"
+    _, offsets = align(tokenizer(name, LIKE_PTB), typed, True)
+    assert "|".join(typed[start:stop] for start, stop in offsets) == sources
+
+
+def test_flags_take_linear_time():
+    began = time.process_time()
+    assert len(tokenizer("characters").split("🇫🇷" * 200_000)) == 200_000
+    assert time.process_time() - began < 60  # counting back over the flags would take 500 s
+
+
+def test_spelling_probabilities_sum_to_one():
+    spelling = Spelling(["ab", "abba", "b", "a"])
+    for before in ("\n\n\n", "\nab", "bba", "zzz"):
+        seen = sum(spelling.probability(character, before) for character in f"ab{EDGE}")
+        assert seen + (ALPHABET - 3) * spelling.probability("z", before) == pytest.approx(1)
+    words = ("".join(w) for n in range(13) for w in itertools.product("ab", repeat=n))
+    assert 0.8 < sum(math.exp(-spelling.loss(word)) for word in words) <= 1
+    assert spelling.loss("“ABBA,”") == spelling.loss("abba") < spelling.loss("bbbb")
 
 
 @given(
@@ -76,5 +151,5 @@ def test_characters_round_trip(line):
 )
 def test_any_text_gives_tokens_without_spaces(line, name):
     for vocabulary in (None, LIKE_PTB, CASED):
-        tokens = Tokenizer(name, vocabulary).split(line)
+        tokens = tokenizer(name, vocabulary).split(line)
         assert " ".join(tokens).split() == tokens

@@ -1,7 +1,9 @@
 """Agreement with TensorFlow 1.15.5, and importing its checkpoints."""
 
 import json
+import re
 import shutil
+import unicodedata
 
 import numpy as np
 import pytest
@@ -97,7 +99,77 @@ def test_text_without_unk_keeps_its_perplexity(tmp_path):
 def test_the_training_file_alone_gives_the_same_ids(tmp_path):
     model = ptb.load(ptb.import_tf1(TF1 / "basic/trained", CORPUS / "ptb.train.txt", tmp_path))
     assert model.vocabulary.words == json.loads((TF1 / "basic/expected.json").read_text())["vocab"]
-    assert not model.config.keep_blank_lines
+
+
+@pytest.mark.parametrize("name", ["save-path", "one-cell", "spare-rows", "decomposed", "unpadded"])
+def test_checkpoints_as_the_tutorial_left_them(name, cli, tmp_path):
+    case = TF1 / "history" / name
+    expected = json.loads((case / "expected.json").read_text())
+    result = cli("import-tf1", case / "model", "--data", case / "corpus", "--out", tmp_path)
+    assert re.search(r"Reading .*model-\d{3}\n", result.err)
+    assert "word frequencies give" in result.err
+    assert "no better" not in result.err
+    assert ("2 layers of it" in result.err) == (name == "one-cell")
+    assert ("glued words" in result.err) == (name == "unpadded")
+    model = ptb.load(tmp_path)
+    assert model.vocabulary.words[: len(expected["words"])] == expected["words"]
+    assert_close(model.evaluate().perplexity, expected["test_perplexity"])
+    typed = [unicodedata.normalize("NFC", word) for word in expected["words"] if word != "<unk>"]
+    assert model.score(" ".join(typed)).oov == 0
+
+
+def test_an_import_says_what_is_wrong(cli, tmp_path):
+    def run(name, checkpoint, *options):
+        case = TF1 / "history" / name
+        out = tmp_path / name
+        return cli(
+            "import-tf1", case / checkpoint, "--data", case / "corpus", "--out", out, *options
+        )
+
+    assert "no better than word frequencies" in run("save-path", "model/model.ckpt-0").err
+    assert run("one-cell", "model", "--num-layers", 3).status == 0
+    assert ptb.load(tmp_path / "one-cell").config.num_layers == 3
+
+
+def test_a_folder_with_a_single_file_checkpoint(tmp_path):
+    reader = tf.train.load_checkpoint(str(TF1 / "basic/trained"))
+    names = list(reader.get_variable_to_shape_map())
+    (tmp_path / "old").mkdir()
+    tensors = [*map(reader.get_tensor, names)]
+    tf.raw_ops.Save(filename=str(tmp_path / "old/model.ckpt-165"), tensor_names=names, data=tensors)
+    run = ptb.import_tf1(tmp_path / "old", CORPUS, tmp_path / "run")
+    assert_close(ptb.load(run).evaluate().perplexity, 8.484431)
+
+
+def test_the_tutorials_reader():
+    expected = json.loads((TF1 / "basic/expected.json").read_text())
+    train, _, test, size = ptb.reader.ptb_raw_data(CORPUS)
+    assert (len(test) - 1, size) == (expected["test"]["tokens"], len(expected["vocab"]))
+    words = (CORPUS / "ptb.train.txt").read_text().split()[:3]
+    assert [expected["vocab"][n] for n in train[:3]] == words
+    inputs, targets = np.stack(list(ptb.reader.ptb_producer(range(11), 2, 2)), axis=1)
+    assert inputs.tolist() == [[[0, 1], [5, 6]], [[2, 3], [7, 8]]]
+    np.testing.assert_equal(targets, inputs + 1)
+
+
+def test_seq2seq_sequence_loss():
+    recorded = json.loads((TF1 / "seq2seq_loss.json").read_text())
+    arguments = [recorded[name] for name in ("logits", "targets", "weights")]
+    for case in recorded["cases"]:
+        if "raises" in case:
+            with pytest.raises(ValueError, match="together"):
+                ptb.loss.seq2seq_sequence_loss(*arguments, **case["kwargs"])
+        else:
+            value = ptb.loss.seq2seq_sequence_loss(*arguments, **case["kwargs"])
+            np.testing.assert_allclose(value, case["value"], atol=1e-5, rtol=0)
+
+
+def test_the_tutorials_command_line(cli, tmp_path):
+    flags = f"--data_path={CORPUS}", f"--save_path={tmp_path}", "--num_gpus=2", "--rnn_mode=BLOCK"
+    result = cli("train", *flags, "--use_fp16=True", "--max-steps=0")
+    assert all(
+        line in result.err for line in ("2 x 200", "1 of 1 devices", "--rnn_mode", "CPU, bf")
+    )
 
 
 def test_refusals(cli, stopped, tmp_path):

@@ -67,6 +67,9 @@ def test_resuming_is_exact_with_every_modern_option(tmp_path):
 
 def test_raising_the_epochs_goes_on(trained, tmp_path):
     train_tiny(tmp_path / "run", max_max_epoch=2, **DROPOUT)
+    train_tiny(tmp_path / "run", max_max_epoch=1200, max_steps=0, **DROPOUT)
+    with pytest.raises(ptb.PtbError, match="has reached epoch 2"):
+        train_tiny(tmp_path / "run", max_max_epoch=1, **DROPOUT)
     assert_same_run(train_tiny(tmp_path / "run", **DROPOUT).run, trained)
 
 
@@ -141,7 +144,7 @@ def test_chinese_by_characters(cli, tmp_path):
     data = tmp_path / "zh.txt"
     data.write_text("我们今天走路回家。\n" * 150, encoding="utf-8")
     advice = cli(*train_arguments(tmp_path / "a", "--max-steps", 0, data=data))
-    assert "tokenizer=characters" in advice.err
+    assert "tokenizer=subwords" in advice.err
     assert "held out" in advice.err
     notices = cli("evaluate", tmp_path / "a", "--data", data, "--cache").err
     assert "only the test part" in notices
@@ -201,18 +204,30 @@ def test_each_dropout_acts_in_training_alone(key):
     assert abs(costs[3] - costs[0]) > 1e-3
 
 
-def test_the_sampled_softmax_learns_what_the_full_one_would():
+@pytest.mark.parametrize("sparse", [{}, {"tied_size": 1, "sparse_from": 1}])
+def test_the_sampled_softmax_learns_what_the_full_one_would(sparse):
     """Only the bias can learn, and should reach the log frequencies of the words."""
     frequencies = 1 / np.arange(1, 201) / np.sum(1 / np.arange(1, 201))
-    settings = TINY | {"init_scale": 0, "num_steps": 8, "sampled_words": 48}
+    settings = TINY | {"init_scale": 0, "num_steps": 8, "sampled_words": 48} | sparse
     step, random = first_step(settings, 200), np.random.default_rng(0)
     sampler = WordSampler(step.config, 1e6 * frequencies)
     for number in range(1500):
         targets = random.choice(200, (4, 8), p=frequencies).astype(np.int32)
-        sample, places = sampler.draw(targets, number)
+        sample, places = sampler.draw(targets, targets, number)
         step(targets, places, sample, number, 1 - number / 1500)
     learnt = tf.nn.softmax(step.network.weights["softmax_b"]).numpy()
     np.testing.assert_allclose(*np.add.reduceat([learnt, frequencies], [0, 5, 50], 1), atol=0.02)
+
+
+def test_a_sparse_update_equals_a_dense_one_on_the_samples_rows():
+    ids = np.random.default_rng(0).integers(200, size=(4, 6), dtype=np.int32)
+    dense, sparse = (first_step(TINY | MODERN | {"sparse_from": n}, 200) for n in (0, 200))
+    before = dense.arrays()["embedding"].copy()
+    sample, places = WordSampler(sparse.config, np.ones(200)).draw(ids[:, :-1], ids[:, 1:], 0)
+    figures = [step(ids[:, :-1], places, sample, 0, 0.1) for step in (dense, sparse)]
+    np.testing.assert_allclose(*figures, rtol=1e-5)
+    before[sample.words] = dense.arrays()["embedding"][sample.words]
+    np.testing.assert_allclose(sparse.arrays()["embedding"], before, atol=1e-4)
 
 
 def test_every_command_works_with_a_gru(cli, tmp_path):
@@ -266,7 +281,7 @@ def test_sampled_words_come_at_their_stated_chances():
     inverse_chances, errors = np.zeros(500), []
     for step in range(1000):
         targets = random.choice(500, (4, 8), p=frequencies)
-        sample, places = sampler.draw(targets, step)
+        sample, places = sampler.draw(targets, targets, step)
         np.testing.assert_equal(sample.words[places], targets)
         inverse_chances[sample.words] += np.exp(-sample.log_chances) / 1000
         if step < 50:  # a unigram model, whose full loss is known

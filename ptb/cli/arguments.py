@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from ptb.cli import commands
 from ptb.config import preset_names
-from ptb.files import VERSION
+from ptb.version import VERSION
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,21 +25,27 @@ def build_parser() -> argparse.ArgumentParser:
         subparser.set_defaults(command=function)
         return subparser.add_argument
 
-    data = {"metavar": "PATH", "help": "a corpus folder or a text file (default: PTB)"}
-    own_data = {"metavar": "PATH", "help": "a corpus (default: the run's own)"}
+    own_data = {"metavar": "PATH", "action": "append", "help": "a corpus (default: the run's own)"}
     run = {"metavar": "RUN", "help": "a run folder"}
     as_is = {"action": "store_true", "help": "do not respell the text to fit the vocabulary"}
     as_json = {"action": "store_true", "help": "print JSON"}
 
     add = command(commands.train)
-    presets = f"a YAML file, or one of: {', '.join(preset_names())}"
-    add("--config", "--model", required=True, metavar="NAME_OR_PATH", help=presets)
-    add("--data", "--data_path", **data)
-    add("--out", "--save_path", metavar="RUN", help="the run folder (default: runs/<config name>)")
+    presets = f"a YAML file, or one of: {', '.join(preset_names())} (default: suit the text)"
+    add("--config", "--model", metavar="NAME_OR_PATH", help=presets)
+    add("--data", nargs="+", metavar="PATH", help="text files or folders of them (default: PTB)")
+    add("--out", "--save_path", metavar="RUN", help="the run folder (default: runs/<name>)")
+    add("--minutes", type=float, metavar="M", help="without a config, take about this long")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a config key")
     add("--max-steps", type=int, metavar="N", help="stop at step N")
     add("--init-from", metavar="RUN", help="start from this run's weights and vocabulary")
     add("--tensorboard", action="store_true", help="also write TensorBoard events")
+    add("--data_path", metavar="DIR", help="the tutorial's --data; its default config is small")
+    add("--num_gpus", type=int, metavar="N", help="use at most N GPUs (default: all that fit)")
+    booleans = {"type": str.lower, "choices": ("true", "t", "1", "false", "f", "0")}
+    add("--use_fp16", nargs="?", const="true", **booleans, help=argparse.SUPPRESS)
+    add("--nouse_fp16", dest="use_fp16", action="store_const", const="0", help=argparse.SUPPRESS)
+    add("--rnn_mode", type=str.lower, choices=("basic", "block", "cudnn"), help=argparse.SUPPRESS)
 
     add = command(commands.evaluate)
     add("runs", nargs="+", metavar="RUN", help="run folders; several are an ensemble")
@@ -55,14 +61,17 @@ def build_parser() -> argparse.ArgumentParser:
     add = command(commands.score)
     add("run", **run)
     add("file", nargs="?", default="-", metavar="FILE", help="(default: standard input)")
-    formats = "a row per sentence (default), lm-zoo surprisals, or Kaldi n-best costs"
-    add("--format", choices=("sentences", "tokens", "nbest"), default="sentences", help=formats)
+    formats = ("sentences", "words", "tokens", "nbest")
+    rows = "a row per sentence (default), typed word or token; or Kaldi n-best costs"
+    add("--format", choices=formats, default="sentences", help=rows)
+    add("--context", action="store_true", help="carry state between lines, up to a blank one")
+    add("--closed-vocabulary", action="store_true", help="do not charge unknown words' spelling")
     add("--as-is", **as_is)
     add("--json", action="store_true", help="print JSON Lines")
 
     add = command(commands.predict)
     add("run", **run)
-    add("prefix", metavar="PREFIX", help="the start of a sentence")
+    add("prefix", nargs="?", metavar="PREFIX", help="(default: each line of standard input)")
     add("--top", type=int, default=10, metavar="N", help="words to show (default: 10)")
     add("--as-is", **as_is)
     add("--json", **as_json)
@@ -91,12 +100,15 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command(commands.plot)
     add("runs", nargs="+", metavar="RUN", help="run folders")
-    add("--out", required=True, metavar="FILE", help="a .png, .svg or .pdf file")
+    add("--out", metavar="FILE", help="a .png, .svg or .pdf file")
 
     add = command(commands.import_tf1)
     add("checkpoint", metavar="CHECKPOINT", help="its prefix, one of its files, or its folder")
     add("--data", metavar="PATH", help="the corpus that it was trained on (default: PTB)")
     add("--out", required=True, metavar="RUN", help="the run folder to make")
+    add(
+        "--num-layers", type=int, metavar="N", help="layers that share one cell (default: best fit)"
+    )
 
     add = command(commands.export)
     add("run", **run)

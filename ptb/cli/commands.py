@@ -1,21 +1,23 @@
 """Each command checks what it can, starts TensorFlow, calls the library and prints the result."""
 
 import dataclasses
+import os
 import sys
 from argparse import Namespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import ptb
-from ptb.cli.lesson import format_lesson
+from ptb.cli.feed import batches, open_input
 from ptb.cli.output import print_json
-from ptb.cli.progress import ProgressDisplay
-from ptb.cli.scoring import open_input, print_scores
+from ptb.cli.scoring import print_scores
 from ptb.cli.startup import start_tensorflow
-from ptb.config import config_name, load_config, unique_settings
+from ptb.config import load_config, unique_settings
 from ptb.errors import PtbError
 from ptb.figures.reshaping import draw_reshaping
 from ptb.run.folder import Checkpoint
 from ptb.run.saved import SavedRun
+from ptb.training.display import ProgressDisplay
+from ptb.training.plan import with_base
 
 if TYPE_CHECKING:
     from ptb.inference.model import Model
@@ -26,23 +28,37 @@ def train(args: Namespace) -> None:
     if bad := [setting for setting in args.set if "=" not in setting]:
         raise PtbError(f"--set takes KEY=VALUE, not {bad[0]!r}")
     settings = unique_settings([setting.split("=", 1) for setting in args.set], "--set")
-    config = load_config(args.config, settings)
+    config = args.config or ("small" if args.data_path else None)
+    settings = _tutorial_settings(args) | settings
+    load_config(config, settings) if config else with_base(settings)  # no need to wait for a fault
     start_tensorflow()
+    names = ("out", "minutes", "max_steps", "init_from", "num_gpus", "tensorboard")
+    options: dict[str, Any] = {name: getattr(args, name) for name in names} | settings
     with ProgressDisplay() as display:
-        result = ptb.train(
-            config,
-            data=args.data,
-            out=args.out or f"runs/{config_name(args.config)}",
-            max_steps=args.max_steps,
-            init_from=args.init_from,
-            tensorboard=args.tensorboard,
-            observer=display,
-        )
+        result = ptb.train(config, data=args.data or args.data_path, observer=display, **options)
     if result.test_perplexity is not None:
+        bits = f"{result.valid_bits_per_byte:.4f} valid, {result.test_bits_per_byte:.4f} test"
+        print(f"Bits per byte: {bits} ({result.test_oov_share:.1%} of test tokens unknown)")
         print(f"Valid perplexity: {result.valid_perplexity:.3f}")
         print(f"Test perplexity: {result.test_perplexity:.3f}")
     elif not result.complete:
         print(f"Stopped at step {result.step:,}{display.so_far}; without --max-steps it goes on.")
+
+
+def _tutorial_settings(args: Namespace) -> dict[str, str]:
+    """What stands in for the tutorial's flags."""
+    if args.num_gpus is not None and args.num_gpus < 0:
+        raise PtbError(f"--num_gpus is {args.num_gpus}, but should be at least 0")
+    if args.num_gpus == 0:
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    if args.rnn_mode:
+        print(
+            "--rnn_mode is not needed: one compiled LSTM stands in for all three", file=sys.stderr
+        )
+    if args.use_fp16 in ("true", "t", "1"):
+        print("--use_fp16: bfloat16 products stand in, as `precision: bfloat16`", file=sys.stderr)
+        return {"precision": "bfloat16"}
+    return {"precision": "float32"} if args.use_fp16 else {}
 
 
 def evaluate(args: Namespace) -> None:
@@ -64,26 +80,34 @@ def evaluate(args: Namespace) -> None:
         chosen = ", ".join(f"{key} {value:g}" for key, value in settings.items())
         print(f"Chosen for {run} on the validation text: {chosen}")
     notes = [f"{result.tokens:,} tokens", f"{result.oov:,} out of vocabulary"]
+    notes += [f"{result.respelt:,} respelt to fit"] * bool(result.respelt)
     notes += [f"ensemble of {len(args.runs)}"] * (len(args.runs) > 1)
     notes += ["adapted"] * bool(result.adaptation)
-    subject = "Text" if args.text else args.split.capitalize()
+    subject, share = "Text" if args.text else args.split.capitalize(), result.oov / result.tokens
+    print(f"Bits per byte: {result.bits_per_byte:.4f} ({share:.1%} of tokens unknown)")
     print(f"{subject} perplexity: {result.perplexity:.3f} ({', '.join(notes)})")
 
 
 def score(args: Namespace) -> None:
     """Score each line of a file or of standard input."""
+    if args.context and args.format == "nbest":
+        raise PtbError("--context does not go with --format nbest, whose lines are rivals")
     file = open_input(args.file)
-    print_scores(_load([args.run])[0], file, args)
+    print_scores(_load([args.run])[0], batches(file, args.file), args)
 
 
 def predict(args: Namespace) -> None:
     """Show the likeliest next words."""
-    predictions = _load([args.run])[0].predict(args.prefix, args.top, as_is=args.as_is)
-    if args.json:
-        print_json([prediction._asdict() for prediction in predictions])
-        return
-    for prediction in predictions:
-        print(f"{prediction.probability:.6f}  {prediction.word}")
+    model = _load([args.run])[0]
+    for lines in batches(open_input("-"), "-") if args.prefix is None else [[args.prefix]]:
+        for prefix in lines:
+            predictions = model.predict(prefix, args.top, as_is=args.as_is)
+            if args.json:
+                print_json([prediction._asdict() for prediction in predictions])
+            else:
+                rows = [f"{p.probability:.6f}  {p.word}" for p in predictions]
+                print("\n".join(rows + [""] * (args.prefix is None)))
+        sys.stdout.flush()
 
 
 def generate(args: Namespace) -> None:
@@ -111,19 +135,21 @@ def explain(args: Namespace) -> None:
     if args.json:
         print_json(dataclasses.asdict(lesson))
     else:
-        print(format_lesson(lesson))
+        print(lesson)
 
 
 def plot(args: Namespace) -> None:
-    """Draw learning curves, side by side."""
-    ptb.plot(args.runs, args.out)
-    print(f"Wrote {args.out}", file=sys.stderr)
+    """Compare runs in a table, and draw their learning curves."""
+    print(ptb.plot(args.runs, args.out))
+    if args.out:
+        print(f"Wrote {args.out}", file=sys.stderr)
 
 
 def import_tf1(args: Namespace) -> None:
     """Turn a checkpoint of the TF1 tutorial into a run."""
     start_tensorflow()
-    print(f"Wrote {ptb.import_tf1(args.checkpoint, args.data, args.out)}", file=sys.stderr)
+    run = ptb.import_tf1(args.checkpoint, args.data, args.out, args.num_layers)
+    print(f"Wrote {run}", file=sys.stderr)
 
 
 def export(args: Namespace) -> None:

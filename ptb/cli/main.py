@@ -1,49 +1,60 @@
 """Running a command, and turning what goes wrong into a message and an exit status."""
 
-import io
 import logging
-import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
-from ptb.cli import commands
-from ptb.cli.arguments import build_parser
-from ptb.errors import Interrupted, PtbError
+from ptb.cli.output import discard_output, prepare_streams
+from ptb.errors import Interrupted, PtbError, handling_stop_signals
 
 USER_ERROR = 2
 BROKEN_PIPE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    log, handler = logging.getLogger("ptb"), logging.StreamHandler()
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    log.propagate = False  # TensorFlow's helpers give the root logger a handler of their own
+    log, training = logging.getLogger("ptb"), False
     try:
-        arguments.command(arguments)
-        sys.stdout.flush()
+        with prepare_streams(), handling_stop_signals(_stop):
+            from ptb.cli.arguments import build_parser  # slow enough to meet a Ctrl-C
+
+            arguments = build_parser().parse_args(argv)
+            training = arguments.command.__name__ == "train"
+            log.setLevel(logging.INFO)
+            # TensorFlow's helpers give the root logger a handler of their own.
+            log.handlers, log.propagate = [logging.StreamHandler()], False
+            arguments.command(arguments)
+            sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes once more on leaving, which would complain again.
-        for descriptor in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-        if arguments.command is commands.train:  # its reader has gone, but its work is not done
-            return BROKEN_PIPE
+        discard_output()
+        return BROKEN_PIPE if training else 0  # its reader has gone, but its work is not done
     except Interrupted as stop:
-        print(stop, file=sys.stderr)
-        return 128 + stop.signal_number
+        return _report(str(stop), 128 + stop.signal_number)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (PtbError, OSError) as error:
         if isinstance(error, OSError) and error.filename:
             error = PtbError(f"{error.filename}: {error.strerror}")
-        print(f"error: {error}", file=sys.stderr)
-        return USER_ERROR
+        return _report(f"error: {error}", USER_ERROR)
+    except Exception as error:
+        if not isinstance(error, MemoryError) and type(error).__name__ != "ResourceExhaustedError":
+            raise
+        mend = "lower batch_size, num_steps, hidden_size or vocab_size, or free some memory"
+        return _report(f"error: out of memory; {mend}", USER_ERROR)
     finally:
-        log.removeHandler(handler)
-        log.propagate = True
+        log.handlers, log.propagate = [], True
     return 0
+
+
+def _stop(number: int) -> None:
+    """Leave as Ctrl-C does, so that partial files are cleared on the way."""
+    raise KeyboardInterrupt if number == signal.SIGINT else Interrupted("Stopped.", number)
+
+
+def _report(message: str, status: int) -> int:
+    with suppress(OSError):
+        print(message, file=sys.stderr, flush=True)
+        return status
+    discard_output()
+    return status

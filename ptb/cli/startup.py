@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 
-from ptb.allocator import POOL_SETTINGS
+from ptb.runtime import POOL_SETTINGS
 
 
 def start_tensorflow() -> None:
@@ -14,7 +14,9 @@ def start_tensorflow() -> None:
         return
     for name, value in POOL_SETTINGS.items():
         os.environ.setdefault(name, value)
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # failures still arrive as exceptions
+    # Failures still arrive as exceptions.
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") in ("0", "1"):
+        return  # the user wants TensorFlow's log
     # Some start-up lines ignore that setting, so hold descriptor 2 back until the import is done.
     real_stderr = os.dup(2)
     with tempfile.TemporaryFile() as chatter:

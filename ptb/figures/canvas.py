@@ -1,11 +1,12 @@
 """Making and saving a figure."""
 
 import logging
+import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from ptb.errors import PtbError
 from ptb.files import PathLike, atomic_write
@@ -20,10 +21,10 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def canvas(out: PathLike, width: float, height: float) -> Iterator["Figure"]:
-    """A figure, in inches, that is saved on leaving."""
-    path = Path(out).expanduser()
-    kind = path.suffix.lower().removeprefix(".")
+def canvas(out: PathLike | IO[bytes], width: float, height: float) -> Iterator["Figure"]:
+    """A figure, in inches, that is saved on leaving. An open file gets a PNG."""
+    path = Path(out).expanduser() if isinstance(out, str | os.PathLike) else None
+    kind = path.suffix.lower().removeprefix(".") if path else "png"
     if kind not in FORMATS:
         raise PtbError(f"{path} should end in one of .{', .'.join(FORMATS)}")
 
@@ -37,7 +38,8 @@ def canvas(out: PathLike, width: float, height: float) -> Iterator["Figure"]:
     with mpl.rc_context({"text.parse_math": False, "font.family": fonts, "svg.fonttype": "none"}):
         figure = Figure((width, height), dpi=120, layout="constrained")
         yield figure
-        with atomic_write(path) as file, warnings.catch_warnings(record=True) as caught:
+        target: Any = atomic_write(path) if path else nullcontext(out)
+        with target as file, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             figure.savefig(file, format=kind)
     if kind != "svg" and any("Glyph" in str(warning.message) for warning in caught):

@@ -5,28 +5,30 @@
 Here r is the root mean square of each weight's gradient on training text.
 """
 
-import functools
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import tensorflow as tf
 
+from ptb.bars import with_bar
 from ptb.inference.scorer import Span
 from ptb.model.network import Network, compiled
 from ptb.reader.batches import NO_TARGET, Batches, covering_windows
 from ptb.reader.stream import Stream
 
 SEGMENT = 20
-STATISTICS_ROWS, STATISTICS_WINDOWS = 32, 100
-TUNING_SEGMENTS = 600
-RATES = tuple(2.5e-5 * 2**n for n in range(10))
-DECAYS = (0.001, 0.003, 0.01, 0.03)
+STATISTICS_ROWS, STATISTICS_WINDOWS = 32, 50
+TUNING_SEGMENTS = 500
+MOST_MOVES = 6
 
 
 class DynamicSettings(NamedTuple):
     rate: float
     decay: float
+
+
+FIRST_TRIAL = DynamicSettings(rate=8e-4, decay=0.003)
 
 
 class DynamicScorer:
@@ -48,22 +50,28 @@ class DynamicScorer:
             losses, outputs, state = self._learn(inputs, targets, state, knobs)
             yield Span.of_window(targets, losses, outputs)
 
-    def tune(self, validation_text: Stream) -> DynamicSettings:
-        """Raise the rate, the decay and the rate again, while the text's start scores better."""
+    def tune(self, validation_text: Stream) -> tuple[DynamicSettings, list[Span]]:
+        """Move the rate, then the decay, while the text's start scores better. Gives its spans."""
 
-        @functools.cache
-        def loss(rate: float, decay: float) -> float:
-            spans = self.stream(validation_text, DynamicSettings(rate, decay))
-            return sum(span.losses.sum() for span in itertools.islice(spans, TUNING_SEGMENTS))
+        def start(settings: DynamicSettings) -> list[Span]:
+            spans = itertools.islice(self.stream(validation_text, settings), TUNING_SEGMENTS)
+            return list(with_bar(spans, TUNING_SEGMENTS, lambda _: 1, "Trying a setting"))
 
-        best = DynamicSettings(0.0, DECAYS[0])
-        for field, values in (("rate", RATES), ("decay", DECAYS), ("rate", RATES)):
-            for value in [value for value in values if value > getattr(best, field)]:
-                trial = best._replace(**{field: value})
-                if not loss(*trial) < loss(*best):
+        def loss(spans: list[Span]) -> float:
+            return sum(span.losses.sum() for span in spans)
+
+        best, best_spans = FIRST_TRIAL, start(FIRST_TRIAL)
+        for field, factor in (("rate", 2.0), ("decay", 3.0)):
+            first = best
+            for change in (factor, 1 / factor):
+                for _ in range(MOST_MOVES):
+                    trial = best._replace(**{field: getattr(best, field) * change})
+                    if not loss(spans := start(trial)) < loss(best_spans):
+                        break
+                    best, best_spans = trial, spans
+                if best != first:
                     break
-                best = trial
-        return best
+        return best, best_spans
 
     def _gradients(
         self, inputs: tf.Tensor, targets: tf.Tensor, state: tf.Tensor

@@ -2,20 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from ptb.config import load_config, make_config
 from ptb.errors import PtbError
-from ptb.files import PathLike
+from ptb.inference.lesson import format_lesson
 from ptb.model.memory import check_fits
 from ptb.model.network import Network
 from ptb.model.weights import initial_weights
 from ptb.perplexity import perplexity
 from ptb.reader.batches import Batches
-from ptb.reader.corpus import find_corpus, learn_vocabulary
+from ptb.reader.corpus import Data, find_corpus
 from ptb.reader.stream import Stream
+from ptb.reader.texts import learn_vocabulary
 from ptb.reader.vocabulary import Vocabulary
 
 
@@ -46,6 +48,13 @@ class Explanation:
     cost: float
     perplexity: float
 
+    def __str__(self) -> str:
+        return format_lesson(self)
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        """What a notebook shows."""
+        printer.text(str(self))
+
 
 def explain(
     network: Network,
@@ -57,7 +66,8 @@ def explain(
 ) -> Explanation:
     """Take the first window of a text through the network and the loss, without dropout."""
     shape = {"batch_size": batch_size, "num_steps": num_steps}
-    check_fits(make_config(network.config.model_dump() | shape, "explain"), len(vocabulary))
+    config = make_config(network.config.model_dump() | shape, "explain")
+    check_fits(config, len(vocabulary), "explain")
     if not 0 <= row < batch_size * num_steps:
         raise PtbError(f"row is {row}, but the logits have rows 0 to {batch_size * num_steps - 1}")
     inputs, targets = Batches(text, batch_size, num_steps)[0]
@@ -97,7 +107,7 @@ def explain(
 
 
 def explain_untrained(
-    batch_size: int = 4, num_steps: int = 5, row: int = 0, data: PathLike | None = None
+    batch_size: int = 4, num_steps: int = 5, row: int = 0, data: Data = None
 ) -> Explanation:
     """The same, for the small preset before its first step."""
     config = load_config("small")

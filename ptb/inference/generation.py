@@ -26,25 +26,34 @@ class Sampler:
         words: int,
         seed: int,
         banned: int,
+        first_ids: np.ndarray,
         temperature: float,
         top_k: int | None,
         top_p: float | None,
     ) -> np.ndarray:
-        """`[samples, words]` ids that follow one output and state. Id `banned` is never drawn."""
+        """`[samples, words]` ids that follow one output and state.
+
+        Id `banned` is never drawn, and the first is one of those that `first_ids` marks.
+        """
         output, state = np.repeat(output, samples, 0), np.repeat(state, samples, 2)
-        knobs = [
-            None if k is None else np.array(k, np.float32) for k in (temperature, top_k, top_p)
-        ]
+        top_k = top_k and min(top_k, self._network.vocab_size)
+        limits = temperature, top_k, top_p and max(top_p, 1e-30)
+        knobs = [None if limit is None else np.array(limit, np.float32) for limit in limits]
         parts = [np.zeros((0, samples), np.int32)]
         for done in range(0, words, WORDS_PER_CALL):
             count = min(words - done, WORDS_PER_CALL)
             numbers = np.array([count, seed % 2**32, seed // 2**32 % 2**32, done, banned], np.int64)
-            ids, output, state = self._continue(output, state, numbers, *knobs)
+            ids, output, state = self._continue(output, state, first_ids, numbers, *knobs)
             parts.append(ids.numpy()[:count])
         return np.concatenate(parts).T
 
     def _draw_words(
-        self, output: tf.Tensor, state: tf.Tensor, numbers: tf.Tensor, *knobs: tf.Tensor | None
+        self,
+        output: tf.Tensor,
+        state: tf.Tensor,
+        first_ids: tf.Tensor,
+        numbers: tf.Tensor,
+        *knobs: tf.Tensor | None,
     ) -> tuple[tf.Tensor, ...]:
         network = self._network
         count, seed_low, seed_high, done, banned = tf.unstack(numbers)
@@ -52,7 +61,8 @@ class Sampler:
 
         def body(t: tf.Tensor, drawn: tf.TensorArray, output: tf.Tensor, state: tf.Tensor) -> Any:
             noise = Noise([seed_low, seed_high, done + t])
-            ids = _choose(network.logits(output), allowed, noise, *knobs)
+            open_ids = allowed & (first_ids | (done + t > 0))
+            ids = _choose(network.logits(output), open_ids, noise, *knobs)
             outputs, next_state = network.outputs(ids[:, None], state)
             output = tf.ensure_shape(rows_of(outputs), output.shape)
             drawn = drawn.write(tf.cast(t, tf.int32), ids)

@@ -1,20 +1,23 @@
 """Per-token losses of streams and of sequences of ids, in float32."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from ptb.bars import with_bar
 from ptb.model.network import Network, compiled
 from ptb.perplexity import perplexity
 from ptb.reader.batches import NO_TARGET, covering_windows
 from ptb.reader.stream import Stream
+from ptb.runtime import claim_runtime
 
 SHORT_WINDOW = 32
 LONE_WINDOWS = (8, 12, 16, 20, 24, 28, 32, 40, 48, 64)  # a sentence is one, barely padded
+LEAST_ROW_TOKENS = 4096
 FEW_ROWS = 4  # so few sequences are quicker one at a time than side by side
 
 
@@ -31,10 +34,21 @@ class Span(NamedTuple):
         return cls(targets[real], losses.numpy()[real].astype(np.float64), outputs.numpy()[real])
 
 
-class Scorer:
-    """It keeps to a few window shapes, since each new one costs a compilation."""
+class History(NamedTuple):
+    """Where a text has come to: a state, and the ids still to be read from there."""
 
-    def __init__(self, network: Network) -> None:
+    state: np.ndarray
+    ids: np.ndarray
+
+
+class Scorer:
+    """It keeps to a few window shapes, since each new one costs a compilation.
+
+    A token's figures are its loss; and with `details`, the entropy before it, and the loss of
+    the event that it is any of the tokens that `breaks` marks.
+    """
+
+    def __init__(self, network: Network, breaks: Callable[[], np.ndarray] | None = None) -> None:
         self.network = network
         # At 10,000 words this keeps XLA's scratch space under the 32 MiB that glibc will reuse.
         self.window_tokens = 384 if network.vocab_size <= 2**16 else 128
@@ -42,48 +56,84 @@ class Scorer:
         self._outputs = compiled(network.outputs)
         self._softmax = compiled(lambda outputs, targets: network.softmax(outputs, targets)[0])
 
-        def losses(window: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            forward = network.losses(window[:, :-1], window[:, 1:], state)
-            return forward.losses, forward.state
+        def figures(window: tf.Tensor, state: tf.Tensor, details: bool) -> tuple[tf.Tensor, ...]:
+            losses, logits, _, state = network.losses(window[:, :-1], window[:, 1:], state)
+            columns = [tf.reshape(losses, [-1])]
+            if details:
+                logs = tf.nn.log_softmax(logits)
+                chances = tf.exp(logs)
+                share = tf.reduce_sum(chances * breaks(), 1) if breaks else tf.ones_like(columns[0])
+                columns += [-tf.reduce_sum(chances * logs, 1), -tf.math.log(share + 1e-37)]
+            return tf.stack(columns, axis=1), state
 
         # Concrete functions are quicker to call, and TensorFlow does not warn of their number.
-        self._losses = functools.cache(compiled(losses).get_concrete_function)
+        self._figures = functools.cache(compiled(figures).get_concrete_function)
 
     def stream(self, stream: Stream, rows: int = 1, steps: int | None = None) -> Iterator[Span]:
         """Every token after the first, once. In one row, they come in order."""
-        state, pending = self.network.zero_state(rows), []
+        windows = covering_windows(stream, rows, steps or self.window_tokens // rows)
+        return (span for span, _ in self._spans(windows, self.network.zero_state(rows)))
+
+    def _spans(self, windows: Iterable[Any], state: tf.Tensor) -> Iterator[tuple[Span, tf.Tensor]]:
+        """Each window's span, and the state after it."""
+        claim_runtime()
+        pending = []
         # The recurrence keeps about one core busy, so the previous softmax runs beside it.
         with ThreadPoolExecutor(1) as helper:
-            for inputs, targets in covering_windows(
-                stream, rows, steps or self.window_tokens // rows
-            ):
+            for inputs, targets in windows:
                 outputs, state = self._outputs(inputs, state)
-                pending.append(helper.submit(self._span, outputs, targets))
+                pending.append((helper.submit(self._span, outputs, targets), state))
                 if len(pending) > 1:
-                    yield pending.pop(0).result()
-            yield pending.pop().result()
+                    yield pending[0][0].result(), pending.pop(0)[1]
+            yield pending[0][0].result(), state
 
     def _span(self, outputs: tf.Tensor, targets: np.ndarray) -> Span:
         return Span.of_window(targets, self._softmax(outputs, targets), outputs)
 
-    def perplexity(self, stream: Stream, rows: int = 1) -> float:
+    def total_loss(self, stream: Stream) -> float:
+        """Of one stream. A long one runs as many rows, which is faster, and still exact.
+
+        Each row starts from zeros. Its start is then run again from where the row before it
+        ended, until the two states meet: from there on, the first run was right.
+        """
+        rows = 16 if len(stream) >= 16 * LEAST_ROW_TOKENS else 8
+        if len(stream) >= rows * LEAST_ROW_TOKENS:
+            steps, starts, total = self.window_tokens // rows, list[tuple[float, np.ndarray]](), 0.0
+            windows = functools.partial(covering_windows, stream, rows, steps, whole_rows=True)
+            spans = self._spans(windows(), self.network.zero_state(rows))
+            for span, state in with_bar(spans, len(stream), lambda pair: len(pair[0].losses)):
+                total += span.losses.sum()
+                if len(starts) * steps < LEAST_ROW_TOKENS // 2:
+                    starts.append((span.losses.sum(), state.numpy()))
+            ends = tf.concat([self._zero, state[:, :, :-1]], 2)
+            again = self._spans(windows(), ends)
+            for (wrong, first_state), (span, state) in zip(starts, again, strict=False):
+                total += span.losses.sum() - wrong
+                if np.allclose(state, first_state, rtol=1e-4, atol=1e-4):
+                    return float(total)
+        in_order = with_bar(self.stream(stream), len(stream), lambda span: len(span.losses))
+        return sum(float(span.losses.sum()) for span in in_order)
+
+    def rough_perplexity(self, stream: Stream, rows: int) -> float:
+        """With each row starting afresh."""
         total = sum(float(span.losses.sum()) for span in self.stream(stream, rows))
         return perplexity(total, len(stream) - 1)
 
     def read(self, ids: np.ndarray) -> tuple[np.ndarray, tf.Tensor]:
         """The `[1, width]` output and the state after reading `ids` from a zero state."""
+        claim_runtime()
         state, whole = self._zero, len(ids) - len(ids) % SHORT_WINDOW
         for window in (*ids[:whole].reshape(-1, 1, SHORT_WINDOW), *ids[whole:, None, None]):
             outputs, state = self._outputs(window, state)
         return outputs.numpy()[:, -1], state
 
-    def sequences(self, sequences: list[np.ndarray]) -> list[np.ndarray]:
-        """Each one's losses after its first id, from a zero state. Shared starts share work."""
+    def sequences(self, sequences: list[np.ndarray], details: bool = False) -> list[np.ndarray]:
+        """Each one's figures after its first id, from a zero state. Shared starts share work."""
         if len(sequences) <= 1:
-            return [self._alone(ids, self._zero, LONE_WINDOWS) for ids in sequences]
+            return [self._alone(ids, self._zero, details, LONE_WINDOWS)[0] for ids in sequences]
         lengths = np.array([len(sequence) for sequence in sequences])
         ids, starts = np.concatenate(sequences).astype(np.int64), np.cumsum(lengths) - lengths
-        losses = np.zeros(len(ids), np.float32)
+        figures = np.zeros((len(ids), 3 if details else 1), np.float32)
         # The sequences form a tree. Each round takes all of its branches one token further.
         live, branch, states = np.arange(len(lengths)), np.zeros_like(lengths), self._zero
         for depth in range(1, lengths.max()):
@@ -92,37 +142,57 @@ class Scorer:
             places = starts[live] + depth
             if len(live) <= FEW_ROWS:
                 for place, end, row in zip(places, (starts + lengths)[live], branch, strict=True):
-                    losses[place:end] = self._alone(ids[place - 1 : end], states[:, :, [row]])
+                    rest, state = ids[place - 1 : end], states[:, :, [row]]
+                    figures[place:end], _ = self._alone(rest, state, details)
                 break
             parents, keys = branch, branch << 42 | ids[places - 1] << 21 | ids[places]
             _, first, branch = np.unique(keys, return_index=True, return_inverse=True)
             pairs = ids[places[first, None] + [-1, 0]]
-            values, states = self._side_by_side(pairs, states, parents[first])
-            losses[places] = values[branch]
-        return [part[1:] for part in np.split(losses, starts[1:])]
+            values, states = self._side_by_side(pairs, states, parents[first], details)
+            figures[places] = values[branch]
+        return [part[1:] for part in np.split(figures, starts[1:])]
+
+    def fresh_history(self, first_id: int) -> History:
+        return History(self._zero, np.array([first_id]))
+
+    def follow(
+        self, history: History, ids: np.ndarray, details: bool
+    ) -> tuple[np.ndarray, History]:
+        """The figures of ids that go on from a history, and the history after them."""
+        figures, after = self._alone(np.append(history.ids, ids), history.state, details)
+        return figures[len(history.ids) - 1 :], after
 
     def _side_by_side(
-        self, pairs: np.ndarray, states: np.ndarray, rows: np.ndarray
+        self, pairs: np.ndarray, states: np.ndarray, rows: np.ndarray, details: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """One step of many rows: `[rows, 2]` inputs and targets, from those rows of `states`."""
         parts, done = [], 0
         while done < len(rows):
-            size = self.window_tokens // (3 if len(rows) - done > self.window_tokens // 4 else 12)
+            many = len(rows) - done > self.window_tokens // 2
+            size = self.window_tokens * 2 // 3 if many else SHORT_WINDOW
             chosen = np.minimum(np.arange(done, done + size), len(rows) - 1)
-            parts.append(self._window(pairs[chosen], states.take(rows[chosen], axis=2)))
+            parts.append(self._window(pairs[chosen], states.take(rows[chosen], axis=2), details))
             done += size
-        losses, next_states = zip(*parts, strict=True)
-        return np.concatenate(losses)[:, 0], np.concatenate(next_states, axis=2)
+        figures, next_states = zip(*parts, strict=True)
+        return np.concatenate(figures), np.concatenate(next_states, axis=2)
 
-    def _alone(self, ids: np.ndarray, state: np.ndarray, sizes: tuple[int, ...] = ()) -> np.ndarray:
-        steps = next((size for size in sizes if size >= len(ids) - 1), SHORT_WINDOW)
-        padded, parts = np.pad(ids, (0, steps)), []
-        for start in range(0, len(ids) - 1, steps):
-            losses, state = self._window(padded[None, start : start + steps + 1], state)
-            parts.append(losses[0])
-        return np.concatenate(parts)[: len(ids) - 1]
+    def _alone(
+        self, ids: np.ndarray, state: np.ndarray, details: bool, sizes: tuple[int, ...] = ()
+    ) -> tuple[np.ndarray, History]:
+        """The last window is padded, so the history is that of its start."""
+        parts, done, targets = [], 0, len(ids) - 1
+        steps = next((size for size in sizes if size >= targets), SHORT_WINDOW)
+        padded = np.append(ids, np.zeros(steps + 1, ids.dtype))
+        while True:
+            size = self.window_tokens if targets - done > self.window_tokens else steps
+            figures, after = self._window(padded[None, done : done + size + 1], state, details)
+            parts.append(figures)
+            if done + size >= targets:
+                return np.concatenate(parts)[:targets], History(state, ids[done:])
+            done, state = done + size, after
 
-    def _window(self, ids: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _window(self, ids: np.ndarray, state: np.ndarray, details: bool) -> list[np.ndarray]:
+        claim_runtime()
         specs = tf.TensorSpec(ids.shape, tf.int32), tf.TensorSpec(state.shape)
-        losses, after = self._losses(*specs)(tf.constant(ids, tf.int32), tf.constant(state))
-        return np.asarray(losses), np.asarray(after)
+        results = self._figures(*specs, details)(tf.constant(ids, tf.int32), tf.constant(state))
+        return [np.asarray(result) for result in results]

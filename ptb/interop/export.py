@@ -31,6 +31,8 @@ def export(
         try:
             partial.mkdir(parents=True)
             writers[format](model, partial)
+            if path.exists():
+                path.rmdir()  # Windows does not replace even an empty folder
             partial.replace(path)
         except tf.errors.OpError as error:
             raise OSError(" ".join(error.message.split())) from error
@@ -56,22 +58,27 @@ def _convert(model: Model, folder: Path) -> None:
     step = _step(model.network, "next_state")
     onnx_model, _ = tf2onnx.convert.from_function(step, step.input_signature)
     (folder / "model.onnx").write_bytes(onnx_model.SerializeToString())
-    (folder / "vocab.txt").write_bytes(model.vocabulary.to_text().encode())
+    _write_vocabulary(model, folder)
+
+
+def _write_vocabulary(model: Model, folder: Path) -> list[Path]:
+    files = {folder / name: content for name, content in model.vocabulary.files().items()}
+    for path, content in files.items():
+        path.write_bytes(content)
+    return list(files)
 
 
 def _save(model: Model, folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        vocabulary_file = Path(scratch, "vocab.txt")
-        vocabulary_file.write_bytes(model.vocabulary.to_text().encode())
-        module, signatures = _serving_module(model, vocabulary_file)
+        module, signatures = _serving_module(model, _write_vocabulary(model, Path(scratch)))
         tf.saved_model.save(module, str(folder), signatures)
 
 
-def _serving_module(model: Model, vocabulary_file: Path) -> tuple[tf.Module, dict[str, object]]:
+def _serving_module(model: Model, assets: list[Path]) -> tuple[tf.Module, dict[str, object]]:
     network, vocabulary = model.network, model.vocabulary
     module = tf.Module()
     module.weights = dict(network.weights)
-    module.vocabulary_file = tf.saved_model.Asset(str(vocabulary_file))
+    module.assets = [tf.saved_model.Asset(str(path)) for path in assets]
     pairs = tf.lookup.KeyValueTensorInitializer(vocabulary.words, np.arange(len(vocabulary)))
     module.table = tf.lookup.StaticHashTable(pairs, vocabulary.unk)
 

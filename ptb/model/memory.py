@@ -1,6 +1,7 @@
 """Refusing a model that cannot fit in memory, before anything is allocated."""
 
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
@@ -9,28 +10,35 @@ from ptb.errors import PtbError
 from ptb.model.cells import CELLS
 from ptb.model.weights import count_parameters
 
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+Work = Literal["train", "use", "explain"]
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def check_fits(config: Config, vocab_size: int, training: bool = True) -> None:
-    parameters = count_parameters(config, vocab_size)
-    floats = 2 * parameters  # the weights, and a copy on its way to or from disk
-    if training:
-        floats += parameters * (5 if config.optimizer == "adamw" else 1)
-        per_token = (
-            2 * vocab_size + 3 * CELLS[config.cell].gates * config.hidden_size * config.num_layers
-        )
-        floats += config.batch_size * config.num_steps * per_token
-    needed, present = 4 * floats, _memory_bytes()
+def estimate_bytes(config: Config, vocab_size: int, work: Work) -> int:
+    """Beyond TensorFlow's own memory. The factors are from measured peaks."""
+    tokens = config.batch_size * config.num_steps
+    gates = CELLS[config.cell].gates * config.hidden_size * config.num_layers
+    words = (
+        min(max(config.sampled_words, tokens), vocab_size) if config.sampled_words else vocab_size
+    )
+    copies, floats = {
+        "use": (2, 2 * 128 * vocab_size),
+        "explain": (2, tokens * (4 * vocab_size + 3 * gates)),
+        "train": (9 if config.optimizer == "adamw" else 4, tokens * (2 * words + 3 * gates)),
+    }[work]
+    return 4 * (copies * count_parameters(config, vocab_size) + floats)
+
+
+def check_fits(config: Config, vocab_size: int, work: Work = "train") -> None:
+    needed, present = estimate_bytes(config, vocab_size, work), _memory_bytes()
     if needed > present:
         raise PtbError(
-            f"this model of {parameters:,} parameters needs about {needed / 1e9:,.0f} GB, and the "
-            f"machine has {present / 1e9:,.0f} GB; lower hidden_size, num_layers, vocab_size, "
-            "batch_size or num_steps"
+            f"this model of {count_parameters(config, vocab_size):,} parameters needs about "
+            f"{needed / 1e9:,.0f} GB, and the machine has {present / 1e9:,.0f} GB; lower "
+            "hidden_size, num_layers, vocab_size, batch_size or num_steps"
         )
 
 
 def _memory_bytes() -> int:
-    total = int(psutil.virtual_memory().total)
-    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.is_file() else ""
-    return min(total, int(limit)) if limit.isdigit() else total
+    limits = (path.read_text().strip() for path in map(Path, CONTAINER_LIMITS) if path.is_file())
+    return min([int(psutil.virtual_memory().total), *(int(n) for n in limits if n.isdigit())])

@@ -14,6 +14,7 @@ from ptb.model.products import dense, rows_of
 from ptb.model.recurrence import recur
 from ptb.model.sampling import Sample
 from ptb.model.weights import Weights, state_shape
+from ptb.runtime import claim_runtime
 
 
 class ForwardPass(NamedTuple):
@@ -28,6 +29,7 @@ class Network(tf.Module):
 
     def __init__(self, config: Config, weights: Weights) -> None:
         super().__init__()
+        claim_runtime()
         self.config = config
         self.vocab_size = int(weights["embedding"].shape[0])
         self.product_dtype = tf.float32
@@ -54,19 +56,23 @@ class Network(tf.Module):
         self, ids: tf.Tensor, state: tf.Tensor, noise: Noise | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The first half of `losses`: what the softmax layer reads, and the next state."""
-        config = self.config
-        # Time comes first in here, so that a step's rows lie together.
-        values = embedded = self._embed(tf.transpose(ids), noise)
-        states = []
-        for layer in range(config.num_layers):
-            values, layer_state = self._layer(f"{config.cell}{layer}", values, state[layer], noise)
-            states.append(layer_state)
-        if config.shortcut:
-            values = tf.concat([values, embedded], axis=2)
+        config, (layers, state) = self.config, self.layers(ids, state, noise)
+        values = tf.concat([layers[-1], layers[0]], axis=2) if config.shortcut else layers[-1]
         values = tf.transpose(values, [1, 0, 2])
         if config.tied_size:
             values = self._dense(values, "projection_w", "projection_b")
             values = _drop(values, config.projection_keep_prob, noise)
+        return values, state
+
+    def layers(
+        self, ids: tf.Tensor, state: tf.Tensor, noise: Noise | None = None
+    ) -> tuple[list[tf.Tensor], tf.Tensor]:
+        """The embedded ids and each layer's h, as `[steps, batch, width]`; and the next state."""
+        values, states = [self._embed(tf.transpose(ids), noise)], []
+        for layer in range(self.config.num_layers):
+            h, after = self._layer(f"{self.config.cell}{layer}", values[-1], state[layer], noise)
+            values.append(h)
+            states.append(after)
         return values, tf.stack(states)
 
     def softmax(

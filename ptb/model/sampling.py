@@ -5,12 +5,14 @@ probability proportional to exp(logit(w) - log p(w)). Training on those correcte
 therefore aims at the same model as the full softmax does (Bengio and Senécal, 2008).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from ptb.config import Config
+
+LEFT_OUT = 1e4  # a log chance that takes a word out of the softmax
 
 
 class Sample(NamedTuple):
@@ -27,20 +29,50 @@ class WordSampler:
         self._size = max(config.sampled_words, tokens) if config.sampled_words else len(word_counts)
         self._appeal = frequencies**0.5
         self._chance_absent = (1 - frequencies) ** tokens  # of being no target in a window
+        self._sparse = config.updates_sparsely(len(word_counts))
+        self._cumulative = np.cumsum(self._appeal)
 
-    def draw(self, targets: np.ndarray, step: int) -> tuple[Sample | None, np.ndarray]:
+    def draw(
+        self, inputs: np.ndarray, targets: np.ndarray, step: int
+    ) -> tuple[Sample | None, np.ndarray]:
         """The step's sample, and the targets as places in it. None if it would hold every word."""
         if self._size >= len(self._appeal):
             return None, targets
-        tickets = np.random.default_rng([self._seed, step]).random(len(self._appeal))
-        tickets /= self._appeal
+        random = np.random.default_rng([self._seed, step])
+        if self._sparse:
+            words, chance_drawn, counts = self._at_even_steps(inputs, targets, random)
+        else:
+            words, chance_drawn, counts = self._by_tickets(targets, random)
+        chances = 1 - (1 - np.minimum(chance_drawn, 1)) * self._chance_absent[words]
+        log_chances = np.where(counts, np.log(chances), LEFT_OUT).astype(np.float32)
+        sample = Sample(words.astype(np.int32), log_chances)
+        return sample, np.searchsorted(words, targets).astype(np.int32)
+
+    def _by_tickets(self, targets: np.ndarray, random: np.random.Generator) -> Any:
+        """Priority sampling: each word draws a ticket, and the lowest get in."""
+        tickets = random.random(len(self._appeal)) / self._appeal
         tickets[targets] = -1
         order = np.argpartition(tickets, self._size)
         words = np.sort(order[: self._size])
-        chance_drawn = np.minimum(1, self._appeal[words] * tickets[order[self._size]])
-        chances = 1 - (1 - chance_drawn) * self._chance_absent[words]
-        sample = Sample(words.astype(np.int32), np.log(chances).astype(np.float32))
-        return sample, np.searchsorted(words, targets).astype(np.int32)
+        return words, self._appeal[words] * tickets[order[self._size]], True
+
+    def _at_even_steps(
+        self, inputs: np.ndarray, targets: np.ndarray, random: np.random.Generator
+    ) -> Any:
+        """Systematic sampling, whose cost does not grow with the vocabulary.
+
+        The inputs get rows too, so that they can be updated, and other words fill what is left.
+        Those do not count in the softmax.
+        """
+        draws, size = self._size + 1 - len(np.unique(targets)), self._size + 1 + len(inputs)
+        stride = self._cumulative[-1] / draws
+        drawn = np.searchsorted(
+            self._cumulative[:-1], (random.random() + np.arange(draws)) * stride
+        )
+        counted = np.union1d(targets, drawn)
+        needed = np.union1d(counted, inputs)
+        words = np.union1d(needed, np.setdiff1d(np.arange(size), needed)[: size - len(needed)])
+        return words, self._appeal[words] / stride, np.isin(words, counted)
 
 
 def estimate_full_losses(losses: tf.Tensor, targets: tf.Tensor, sample: Sample) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """The names, shapes and first values of a model's weights, and the shape of its state."""
 
+import hashlib
 import math
 from typing import Any
 
@@ -64,3 +65,10 @@ def initial_weights(config: Config, text: Stream) -> Weights:
         words, vectors = neighbour_vectors(text, config.embedding_size, config.seed)
         weights["embedding"][words] = config.neighbour_init * vectors
     return weights
+
+
+def weights_sha256(weights: Weights) -> str:
+    digest = hashlib.sha256()
+    for array in weights.values():
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -15,7 +15,7 @@ NO_TARGET = -1  # marks padding
 class Batches:
     """The tutorial's batches: the stream is cut into rows, which are read side by side."""
 
-    def __init__(self, stream: Stream, batch_size: int, num_steps: int) -> None:
+    def __init__(self, stream: Stream | np.ndarray, batch_size: int, num_steps: int) -> None:
         least = batch_size * (num_steps + 1)
         if len(stream) < least:
             raise PtbError(
@@ -66,11 +66,15 @@ class TrainingBatches:
 
 
 def covering_windows(
-    stream: Stream, rows: int, steps: int
+    stream: Stream, rows: int, steps: int, whole_rows: bool = False
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Windows in which every token after the first is a target once. The rest is NO_TARGET."""
+    """Windows in which every token after the first is a target once. The rest is NO_TARGET.
+
+    With `whole_rows`, only the last row is padded, so each other one ends where the next starts.
+    """
     last = len(stream) - 1
     row_length = -(-last // rows)
+    row_length += -row_length % steps * whole_rows
     for start in range(0, row_length, steps):
         columns = start + np.arange(steps + 1)
         places = np.arange(rows)[:, None] * row_length + columns

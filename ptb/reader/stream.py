@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptb.reader.encoding import Text
+from ptb.reader.encoding import CHUNK_TOKENS, EOS_CODE, Text
 from ptb.reader.vocabulary import Vocabulary
 
 
@@ -26,29 +26,31 @@ class Stream:
     def word_counts(self) -> np.ndarray:
         return np.bincount(self._id_of_type, self._type_counts, len(self._vocabulary))
 
-    def count_oov(self) -> int:
-        """Tokens outside the vocabulary, among those that get scored: all but the first."""
-        unknown = np.array([word not in self._vocabulary for word in self._text.types])
-        return int(self._type_counts[unknown].sum() - unknown[self._text.codes[0]])
+    @property
+    def size(self) -> int:
+        """The UTF-8 bytes of the text as read."""
+        return self._text.size
 
-    def ensure_unk(self) -> None:
-        """If no token is `<unk>`, read one use of the rarest word as `<unk>`.
+    def unknown_words(self) -> dict[str, int]:
+        """Counts of the tokens outside the vocabulary, among those scored: all but the first."""
+        counts = self._type_counts.copy()
+        counts[self._text.codes[0]] -= 1
+        pairs = zip(self._text.types, counts.tolist(), strict=True)
+        return {word: count for word, count in pairs if count and word not in self._vocabulary}
 
-        A word that training never sees would have its probability driven toward zero.
+    def ensure_unk(self, targets: int | None) -> None:
+        """If no token is `<unk>`, read one use of a rare word as `<unk>`.
+
+        A word that training never sees would have its probability driven toward zero. The word
+        is the rarest of the first `targets`; or, as in format 1, of the whole text.
         """
         if self.word_counts()[self._vocabulary.unk]:
             return
+        if targets:
+            codes = self._text.codes[1 : 1 + min(targets, CHUNK_TOKENS)]
+            counts = np.where(codes == EOS_CODE, len(self), self._type_counts[codes])
+            self._extra_unk_at = 1 + int(counts.argmin())
+            return
         rarest = np.where(self._type_counts > 0, self._type_counts, len(self)).argmin()
-        start = 0
-        for chunk in self._text.chunks():
-            places = start + np.flatnonzero(chunk == rarest)
-            if places.any():  # place 0 is never a target
-                self._extra_unk_at = int(places[places > 0][0])
-                return
-            start += len(chunk)
-
-
-def training_streams(texts: dict[str, Text], vocabulary: Vocabulary) -> dict[str, Stream]:
-    streams = {split: Stream(text, vocabulary) for split, text in texts.items()}
-    streams["train"].ensure_unk()
-    return streams
+        places = np.flatnonzero(self._text.codes[1:] == rarest)  # place 0 is never a target
+        self._extra_unk_at = 1 + int(places[0]) if len(places) else -1

@@ -1,60 +1,133 @@
-"""Cutting a line into tokens, and joining tokens into a line."""
+"""Cutting text into tokens, and joining tokens into text."""
 
+import re
 from collections.abc import Sequence
 
+import numpy as np
 import regex
 
-from ptb.config import TokenizerName
-from ptb.reader.lines import canonical
+from ptb.config import Config
+from ptb.reader.subwords import Subwords
 from ptb.reader.typed import Respeller, straighten
-from ptb.reader.vocabulary import EOS, Vocabulary
+from ptb.reader.vocabulary import EOS, SPACE, UNK, Vocabulary
 
-SPACE = "▁"  # a space, as the `characters` tokenizer's token
-
-_WORD = regex.compile(r"<unk>|<eos>|\w+(?:(?:['-]|(?<=\d)[.,:](?=\d))\w+)*|\X")
-_CHARACTER = regex.compile(r"<unk>|<eos>|\X")
+# A flag is matched first, since `\X` counts back over all the flags before it.
+_GRAPHEME = r"\p{Regional_Indicator}{2}(?![\p{M}\u200d])|\X"
+_WORD = r"\w+(?:(?:['-]|(?<=\d)[.,:](?=\d))\w+)*"
+_TOKENS = {  # by tokenizer and version
+    ("words", 1): regex.compile(rf"<unk>|<eos>|{_WORD}|{_GRAPHEME}"),
+    ("words", 2): regex.compile(rf"(?i:<unk>)|<eos>|{_WORD}|--+|{_GRAPHEME}"),
+    ("characters", 1): regex.compile(rf"<unk>|<eos>|{_GRAPHEME}"),
+    ("characters", 2): regex.compile(rf"<unk>|{_GRAPHEME}"),
+}
+_OTHER_UNK = re.compile(r"(?<!\S)<unk>(?!\S)", re.IGNORECASE)
+_UNWRITABLE = re.compile(rf"[^\S ]|{SPACE}")  # in a token; these go by their bytes
+_BYTE = re.compile(rb"<0x([0-9A-F]{2})>")
 _LOOSE_SPACE = regex.compile(r" (?=[.,;:!?%)\]])|(?<=[(\[$]) ")
+_QUOTED = regex.compile(r"""(?<!\S)(["'])(?!\S) ?(.*?)(?: ?(?<!\S)(\1)(?!\S)|$)""")
 _UNSPACED_SCRIPT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
 _GLUED_PUNCTUATION = regex.compile(r"\w[,;:!?]$|^[\"“(]\w|\w{5}\.$")
 
 
 class Tokenizer:
-    """With a vocabulary, tokens that it lacks are respelt in the way of its own text."""
+    """With `respell`, tokens that the vocabulary lacks are respelt in the way of its own text."""
 
-    def __init__(self, name: TokenizerName, fit_to: Vocabulary | None = None) -> None:
-        self.name = name
-        self._vocabulary = fit_to
-        self._respeller = Respeller(fit_to, name != "characters") if fit_to else None
+    def __init__(
+        self, config: Config, vocabulary: Vocabulary | None = None, respell: int = 0
+    ) -> None:
+        """`respell` is the version of the respelling rules, or 0 for none."""
+        self.name, self._version = config.tokenizer, config.tokenizer_version
+        self.whole_words = self.name in ("whitespace", "words")
+        self.lossless = not self.whole_words and self._version > 1
+        self.keeps_blank_lines = self.lossless or config.keep_blank_lines
+        self.identity: tuple[object, ...] = self.name, self._version, self.keeps_blank_lines
+        self.respeller = None
+        if vocabulary and self.name == "subwords":
+            self._subwords = Subwords(vocabulary.subword_model)
+        elif vocabulary and respell:
+            self.respeller = Respeller(vocabulary, self.whole_words, respell)
+        if vocabulary and (self.respeller or self.name == "subwords"):
+            self.identity += (vocabulary.sha256(), respell)
 
-    def split(self, line: str) -> list[str]:
-        line = canonical(line)
+    def cut(self, line: str, continued: bool = False) -> list[str]:
+        """A line's tokens, before any respelling. `continued` is for the rest of a long line."""
+        if self.name == "subwords":
+            # With a space in front, a line's first word has the same pieces as any other.
+            return self._subwords.cut(line if continued or not line else f" {line}")
+        if self.whole_words and self._version > 1 and "<U" in line:
+            line = _OTHER_UNK.sub(UNK, line)
         if self.name == "whitespace":
-            tokens = line.split()
-        elif self.name == "words":
-            tokens = [token for part in straighten(line).split() for token in _WORD.findall(part)]
-        else:
-            tokens = _CHARACTER.findall(SPACE.join(line.split()))
-        return self._respeller.respell(tokens) if self._respeller else tokens
+            return line.split()
+        find = _TOKENS[self.name, self._version].findall
+        if self.name == "words":
+            return [token for part in straighten(line).split() for token in find(part)]
+        if not self.lossless:
+            lead = SPACE * (continued and line[:1].isspace() and not line.isspace())
+            return list(find(lead + SPACE.join(line.split())))
+        if _UNWRITABLE.search(line):
+            return [_UNWRITABLE.sub(_by_bytes, token).replace(" ", SPACE) for token in find(line)]
+        return list(find(line.replace(" ", SPACE)))
+
+    def split(self, line: str, continued: bool = False, ended: bool = True) -> list[str]:
+        tokens = self.cut(line, continued)
+        if not (ended or self.whole_words or self.lossless) and tokens and line[-1].isspace():
+            tokens.append(SPACE)  # version 1 drops a space at the end of a line, and this goes on
+        if self.respeller is None:
+            return tokens
+        return [token for _, token, _ in self.respeller.respell(tokens, ended)]
+
+    def split_text(self, text: str, continued: bool = False) -> list[str]:
+        """With an `<eos>` for each line end. What follows the last one is a line left open."""
+        *lines, rest = text.split("\n")
+        tokens: list[str] = []
+        for line in lines:
+            if continued or self.keeps_blank_lines or (line and not line.isspace()):
+                tokens += self.split(line, continued)
+                tokens.append(EOS)
+            continued = False
+        return tokens + self.split(rest, continued, ended=False)
 
     def join(self, tokens: Sequence[str]) -> str:
-        if self.name == "characters":
-            return "".join(tokens).replace(SPACE, " ")
-        text = " ".join(tokens)
-        return _LOOSE_SPACE.sub("", text) if self.name == "words" else text
+        """The text of tokens that start a line. An `<eos>` is a line end."""
+        lines: list[list[str]] = [[]]
+        for token in tokens:
+            lines.append([]) if token == EOS else lines[-1].append(token)
+        return "\n".join(map(self._join_line, lines))
 
-    def identity(self) -> str:
-        """Equal for tokenizers that cut every line alike."""
-        return f"{self.name} {self._vocabulary.sha256()}" if self._vocabulary else self.name
+    def _join_line(self, tokens: list[str]) -> str:
+        if self.name == "whitespace":
+            return " ".join(tokens)
+        if self.name == "words":
+            return _LOOSE_SPACE.sub("", _QUOTED.sub(r"\1\2\3", " ".join(tokens)))
+        text = b"".join(map(bytes_of, tokens)).decode(errors="replace")
+        return text.removeprefix(" ") if self.name == "subwords" else text
 
 
-def better_tokenizer(name: TokenizerName, tokens: Sequence[str]) -> str | None:
+def bytes_of(token: str) -> bytes:
+    """The text that a character or a subword stands for."""
+    written = token.replace(SPACE, " ").encode()
+    return _BYTE.sub(lambda byte: bytes.fromhex(byte[1].decode()), written)
+
+
+def word_breaks(vocabulary: Vocabulary) -> np.ndarray:
+    """1 for each character or subword that shows the word before it to have ended, else 0."""
+    marks = [word == EOS or bytes_of(word)[:1].isspace() for word in vocabulary.words]
+    return np.array(marks, np.float32)
+
+
+def _by_bytes(match: re.Match[str]) -> str:
+    return "".join(f"<0x{byte:02X}>" for byte in match[0].encode())
+
+
+def better_tokenizer(name: str, tokens: Sequence[str]) -> str | None:
     """Advice, if a sample of a text's tokens plainly calls for another tokenizer."""
     tokens = [token for token in tokens if token != EOS]
     text = "".join(tokens)
-    unspaced = len(_UNSPACED_SCRIPT.findall(text))
-    if name != "characters" and unspaced > max(len(text) / 2, 3 * len(tokens)):
-        return "this text has no spaces between its words; use `--set tokenizer=characters`"
+    unspaced = [token for token in tokens if _UNSPACED_SCRIPT.match(token)]
+    size = sum(map(len, unspaced))
+    if name in ("whitespace", "words") and size > max(len(text) / 2, 3 * len(unspaced)):
+        return "this text has no spaces between its words; use `--set tokenizer=subwords`"
     glued = sum(bool(_GLUED_PUNCTUATION.search(token[-40:])) for token in tokens)
     if name == "whitespace" and glued > len(tokens) / 40:
-        return "this text has punctuation attached to its words; use `--set tokenizer=words`"
+        return "this text has punctuation attached to its words; use `--set tokenizer=subwords`"
     return None

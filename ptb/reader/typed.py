@@ -4,6 +4,7 @@ The vocabulary decides each step, so one set of rules serves PTB (lower case, `N
 no punctuation, `did n't`) and a cased model that knows its punctuation.
 """
 
+import functools
 import unicodedata
 
 import regex
@@ -23,6 +24,9 @@ _PIECE = regex.compile(
 _NUMBER = regex.compile(r"\.?\d[\d.,:/-]*")
 _CLITIC = regex.compile(r"(.+?)(n't|'(?:s|re|ve|ll|d|m)|(?<=^can)not)", regex.IGNORECASE)
 _PUNCTUATION = regex.compile(r"[\p{P}`]")
+_TAG = regex.compile(r"\[\p{L}[\w-]*\]")  # a transcriber's [noise]
+
+Respelt = tuple[int, str, str]  # the place of the token that was typed, the new token, its source
 
 
 def straighten(text: str) -> str:
@@ -30,51 +34,93 @@ def straighten(text: str) -> str:
 
 
 class Respeller:
-    def __init__(self, vocabulary: Vocabulary, tokens_are_words: bool) -> None:
-        self._known = vocabulary.ids
-        self._tokens_are_words = tokens_are_words
-        self._drops_punctuation = not any(mark in vocabulary for mark in ".,。，")
-        self._masks_numbers = "N" in vocabulary and not any(n in vocabulary for n in "012")
+    """Version 1 of the rules is kept for the training text of format-1 runs."""
 
-    def respell(self, tokens: list[str]) -> list[str]:
-        """A token in the vocabulary stays as it is. So does one that nothing mends."""
-        respelt, in_quotes = [], False
-        for token in tokens:
+    def __init__(self, vocabulary: Vocabulary, tokens_are_words: bool, version: int) -> None:
+        self._known = vocabulary.ids
+        self._tokens_are_words, self._current = tokens_are_words, version > 1
+        self.drops_punctuation = not any(mark in vocabulary for mark in ".,。，")
+        self._masks_numbers = "N" in vocabulary and not any(n in vocabulary for n in "012")
+        self._pieces = functools.lru_cache(2**16)(self._cut)
+
+    def knows(self, tokens: list[str]) -> bool:
+        return all(map(self._known.__contains__, tokens))
+
+    def changes(self, token: str) -> bool:
+        return [new for _, new, _ in self.respell([token], ended=False)] != [token]
+
+    def respell(self, tokens: list[str], ended: bool) -> list[Respelt]:
+        """A line of known tokens stays as it is. So does a token that nothing mends."""
+        respelt: list[Respelt] = []
+        in_quotes = False
+        for index, token in enumerate(tokens):
             if token in self._known:
-                respelt.append(token)
+                respelt.append((index, token, token))
                 continue
-            plain = straighten(unicodedata.normalize("NFKC", token))
-            if known := self._spelling(plain):
-                respelt.append(known)
-            elif not self._tokens_are_words:
-                respelt.append(token)
-            else:
-                for piece in (piece for part in plain.split() for piece in _PIECE.findall(part)):
-                    if piece == "'":
-                        in_quotes = not in_quotes
-                    elif in_quotes and piece.endswith("'") and self._drops_punctuation:
-                        in_quotes, piece = False, piece[:-1]  # it closes them: no possessive
-                    respelt += self._respell_piece(piece)
+            whole, pieces = self._pieces(token)
+            if whole:
+                respelt.append((index, whole, token))
+            for piece in pieces:
+                if piece == "'":
+                    in_quotes = not in_quotes
+                elif in_quotes and piece.endswith("'") and self.drops_punctuation:
+                    in_quotes, piece = False, piece[:-1]  # it closes them: no possessive
+                respelt += [(index, *pair) for pair in self._respell_piece(piece)]
+        if self._current and self.drops_punctuation and not self.knows(tokens):
+            self._drop_full_stops(respelt, ended)
         return respelt
 
-    def _spelling(self, text: str) -> str | None:
-        return next((form for form in (text, text.lower()) if form in self._known), None)
+    def _cut(self, token: str) -> tuple[str | None, list[str]]:
+        """An unknown token as one token; or else its pieces, to be respelt one by one."""
+        plain = straighten(unicodedata.normalize("NFKC", token))
+        if known := self._spelling(plain):
+            return known, []
+        if not self._tokens_are_words or (self._current and _TAG.fullmatch(plain)):
+            return token, []
+        return None, [piece for part in plain.split() for piece in _PIECE.findall(part)]
 
-    def _respell_piece(self, piece: str) -> list[str]:
+    def _drop_full_stops(self, respelt: list[Respelt], ended: bool) -> None:
+        """At a sentence's end, `no.` is `no` and a full stop, though it is an abbreviation too."""
+        for place, (index, token, source) in enumerate(respelt):
+            if not token.endswith(".") or "." in token[:-1] or token[:-1] not in self._known:
+                continue
+            following = respelt[place + 1][2] if place + 1 < len(respelt) else ""
+            next_sentence = following.istitle() and following != "N"
+            if (next_sentence and (source.islower() or source == "I.")) or (
+                ended and not following
+            ):
+                respelt[place] = index, token[:-1], source[:-1]
+
+    @functools.cached_property
+    def _by_letters(self) -> dict[str, str]:
+        """The commonest of the words that differ only in case or in how accents are stored."""
+        words = (word for word in reversed(self._known) if word != "N" or not self._masks_numbers)
+        return {_fold(word): word for word in words} if self._current else {}
+
+    def _spelling(self, text: str) -> str | None:
+        known = next((form for form in (text, text.lower()) if form in self._known), None)
+        return known or self._by_letters.get(_fold(text))
+
+    def _respell_piece(self, piece: str) -> list[tuple[str, str]]:
+        """Tokens, each with the part of the piece that it stands for."""
         if piece == "%" and self._masks_numbers and piece not in self._known:
-            return ["N"]  # PTB writes 5% as N N
-        if _PUNCTUATION.fullmatch(piece) and self._drops_punctuation and piece not in "&#":
+            return [("N", piece)]  # PTB writes 5% as N N
+        if _PUNCTUATION.fullmatch(piece) and self.drops_punctuation and piece not in "&#":
             return []
         if known := self._spelling(piece):
-            return [known]
+            return [(known, piece)]
         if len(piece) > 1 and piece[-1] in ".'":  # a full stop, or the mark of a possessive
             mark = piece[-1]
-            kept = mark in self._known or not self._drops_punctuation
-            return self._respell_piece(piece[:-1]) + [mark] * kept
+            kept = mark in self._known or not self.drops_punctuation
+            return self._respell_piece(piece[:-1]) + [(mark, mark)] * kept
         if self._masks_numbers and _NUMBER.fullmatch(piece):
-            return ["N"]
+            return [("N", piece)]
         if (match := _CLITIC.fullmatch(piece)) and (clitic := self._spelling(match[2])):
             stem = match[1]
             number = self._masks_numbers and _NUMBER.fullmatch(stem)
-            return [self._spelling(stem) or ("N" if number else stem), clitic]
-        return [piece]
+            return [(self._spelling(stem) or ("N" if number else stem), stem), (clitic, match[2])]
+        return [(piece, piece)]
+
+
+def _fold(word: str) -> str:
+    return unicodedata.normalize("NFC", word).casefold()

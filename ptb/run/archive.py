@@ -1,10 +1,12 @@
 """Arrays and a JSON record in one `.npz` file: checksummed by zip, readable by NumPy, no pickle."""
 
 import json
+import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -28,23 +30,39 @@ def write_archive(path: Path, arrays: Arrays, record: Mapping[str, Any]) -> None
 
 def read_archive(path: Path, shapes: Shapes) -> tuple[Arrays, Any]:
     """The named float32 arrays and the record. Nothing of another shape is allocated."""
+    with _reading(path) as archive:
+        if archive.getinfo(RECORD).file_size > MAX_RECORD_BYTES:
+            raise ValueError("its record is too large")
+        arrays = {name: _read_array(archive, name, shape) for name, shape in shapes.items()}
+        return arrays, json.loads(archive.read(RECORD))
+
+
+def array_sizes(path: Path) -> dict[str, int]:
+    with _reading(path) as archive:
+        names = [name for name in archive.namelist() if name != RECORD]
+        return {n.removesuffix(".npy"): math.prod(_header(archive.open(n))[0]) for n in names}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[zipfile.ZipFile]:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                if archive.getinfo(RECORD).file_size > MAX_RECORD_BYTES:
-                    raise ValueError("its record is too large")
-                arrays = {name: _read_array(archive, name, shape) for name, shape in shapes.items()}
-                return arrays, json.loads(archive.read(RECORD))
+                yield archive
         except MemoryError:
             raise
         except Exception as error:  # one flipped bit can make a parser raise nearly anything
             raise DamagedError(f"{path} is damaged ({error})") from error
 
 
+def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    np.lib.format.read_magic(member)
+    return np.lib.format.read_array_header_1_0(member)
+
+
 def _read_array(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...]) -> np.ndarray:
     with archive.open(f"{name}.npy") as member:
-        np.lib.format.read_magic(member)
-        found_shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        found_shape, _, dtype = _header(member)
         if found_shape != shape or dtype != np.float32:
             raise ValueError(f"{name} is {dtype} {found_shape}, not float32 {shape}")
         member.seek(0)

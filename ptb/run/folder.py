@@ -1,8 +1,9 @@
 """Reading and writing a run folder. Every write is atomic, and every read is checked."""
 
+import errno
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -12,10 +13,11 @@ from pydantic import ValidationError
 from ptb.errors import DamagedError, PtbError
 from ptb.files import PARTIAL_SUFFIX, PathLike, write_bytes, writing_to
 from ptb.reader.vocabulary import Vocabulary
-from ptb.run.archive import Arrays, Shapes, read_archive, write_archive
-from ptb.run.records import Epoch, Manifest, Progress
+from ptb.run.archive import Arrays, Shapes, array_sizes, read_archive, write_archive
+from ptb.run.records import FORMAT_1_SETTINGS, Epoch, Manifest, Progress
 
 Checkpoint = Literal["best", "last"]
+CARRIED = "carried_state"  # in a training state, beside the weights and the optimiser's slots
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +27,12 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.manifest_file = self.path / "run.json"
         self.config_file = self.path / "config.yaml"
-        self.vocabulary_file = self.path / "vocab.txt"
         self.best_file = self.path / "best.npz"
         self.metrics_file = self.path / "metrics.jsonl"
         self.curves_file = self.path / "curves.png"
         self.events_folder = self.path / "tensorboard"
         self._lock_file = self.path / ".lock"
+        self.read_only = False  # found on trying to lock it
 
     def exists(self) -> bool:
         return self.manifest_file.is_file()
@@ -56,8 +58,16 @@ class RunFolder:
                 raise PtbError(
                     f"another process is training in {self.path}; stop it, or choose another --out"
                 ) from None
+            except (OSError, NotImplementedError) as error:
+                cause = getattr(error, "errno", errno.ENOSYS)
+                if cause in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                    log.warning("%s cannot be locked here, so run one trainer on it", self.path)
+                elif cause in (errno.EACCES, errno.EROFS) and self.has_trained():
+                    self.read_only = True
+                else:
+                    raise
         try:
-            for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
+            for leftover in [] if self.read_only else self.path.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
             yield
         finally:
@@ -70,9 +80,15 @@ class RunFolder:
             reason = "it has no run.json" if self.path.exists() else "it does not exist"
             raise PtbError(f"{self.path} is not a run folder: {reason}; `ptb train` makes one")
         manifest = Manifest.read(self.manifest_file)
-        # An earlier release may have had fewer keys.
+        # An earlier release wrote fewer keys, and a migration may have added some.
         expected = manifest.config.to_yaml(given_keys_only=True).encode().splitlines()
-        if self.config_file.is_file() and self.config_file.read_bytes().splitlines() != expected:
+        found = (
+            self.config_file.read_bytes().splitlines() if self.config_file.is_file() else expected
+        )
+        older = [
+            line for line in expected if line.decode().partition(":")[0] not in FORMAT_1_SETTINGS
+        ]
+        if found not in (expected, older):
             log.warning("%s is damaged or was edited; run.json's copy counts", self.config_file)
         return manifest
 
@@ -81,16 +97,19 @@ class RunFolder:
         write_bytes(self.config_file, manifest.config.to_yaml().encode())
 
     def read_vocabulary(self, manifest: Manifest) -> Vocabulary:
-        try:
-            vocabulary = Vocabulary(self.vocabulary_file.read_text("utf-8").split())
+        files = [self.path / "vocab.txt"]
+        files += [self.path / "tokenizer.model"] * (manifest.config.tokenizer == "subwords")
+        with suppress(UnicodeError, KeyError, FileNotFoundError):
+            words, *model = (file.read_bytes() for file in files)
+            vocabulary = Vocabulary(words.decode().split(), *model)
             if vocabulary.sha256() == manifest.vocabulary_sha256:
                 return vocabulary
-        except (UnicodeError, KeyError, FileNotFoundError):
-            pass
-        raise DamagedError(f"{self.vocabulary_file} is missing or damaged; restore it from a copy")
+        names = " or ".join(map(str, files))
+        raise DamagedError(f"{names} is missing or damaged; restore it from a copy")
 
     def write_vocabulary(self, vocabulary: Vocabulary) -> None:
-        write_bytes(self.vocabulary_file, vocabulary.to_text().encode())
+        for name, content in vocabulary.files().items():
+            write_bytes(self.path / name, content)
 
     # Training states
 
@@ -107,7 +126,10 @@ class RunFolder:
         write_archive(path, arrays, progress.model_dump())
         earlier = [file for file in self.state_files() if file < path]
         for file in set(self.state_files()) - {path, *earlier[:1]}:
-            file.unlink()
+            with suppress(
+                PermissionError
+            ):  # on Windows, a reader holds it; the next save tries again
+                file.unlink()
 
     def read_state(self, shapes: Shapes) -> tuple[Arrays, Progress]:
         """The newest state that is whole."""
@@ -135,8 +157,8 @@ class RunFolder:
     def write_best(self, weights: Arrays, step: int, valid_perplexity: float | None) -> None:
         write_archive(self.best_file, weights, {"step": step, "valid_perplexity": valid_perplexity})
 
-    def read_best(self, shapes: Shapes) -> tuple[Arrays, float]:
-        """The best weights, and their validation perplexity."""
+    def read_best(self, shapes: Shapes) -> tuple[Arrays, float | None]:
+        """The best weights, and their validation perplexity unless they were imported."""
         try:
             weights, record = read_archive(self.best_file, shapes)
         except DamagedError as error:
@@ -150,11 +172,19 @@ class RunFolder:
         if checkpoint not in ("best", "last"):
             raise PtbError(f"checkpoint is {checkpoint!r}, but should be 'best' or 'last'")
         if self.best_file.exists() and (checkpoint == "best" or not self.state_files()):
-            return self.read_best(shapes)[0]
+            weights, valid_perplexity = self.read_best(shapes)
+            if checkpoint == "last" and valid_perplexity is not None:
+                raise PtbError(f"{self.path} has no training state left, so no last weights")
+            return weights
         weights, progress = self.read_state(shapes)
         if checkpoint == "best" and progress.epochs:
             log.warning("%s is missing; using the latest weights", self.best_file)
         return weights
+
+    def count_parameters(self) -> int:
+        """From the sizes in an archive, so that no weights are read."""
+        sizes = array_sizes(self.best_file if self.best_file.exists() else self.state_files()[0])
+        return sum(n for name, n in sizes.items() if "/" not in name and name != CARRIED)
 
     # Metrics
 

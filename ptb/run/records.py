@@ -10,11 +10,19 @@ from pydantic import BaseModel, Field
 
 from ptb.config import Config, Precision
 from ptb.errors import DamagedError, PtbError
-from ptb.files import VERSION
 from ptb.reader.corpus import Corpus
 from ptb.reader.vocabulary import Vocabulary
+from ptb.version import VERSION
 
-FORMAT = 1
+FORMAT = 2
+# What format 1 did, in the keys that format 2 added.
+FORMAT_1_SETTINGS = {
+    "join_lines": False,
+    "skip_boilerplate": False,
+    "hold_out": "end",
+    "tokenizer_version": 1,
+    "sparse_from": 0,
+}
 
 
 def _package_versions() -> dict[str, str]:
@@ -46,6 +54,10 @@ class Progress(BaseModel):
 class Scores(BaseModel):
     valid_perplexity: float
     test_perplexity: float
+    valid_bits_per_byte: float | None = None
+    test_bits_per_byte: float | None = None
+    test_oov_share: float | None = None
+    weights_sha256: str | None = None  # the figures hold for these weights alone
 
 
 class Manifest(BaseModel):
@@ -55,10 +67,13 @@ class Manifest(BaseModel):
     config: Config
     precision: Precision  # what `auto` came to
     vocabulary_sha256: str
-    data: str | None  # None for PTB, wherever this machine keeps it
+    data: list[str] | None  # None for PTB, wherever this machine keeps it
     corpus_sha256: dict[str, str]
     origin: Literal["scratch", "run", "tf1"] = "scratch"
     origin_sha256: str | None = None  # of the weights that `--init-from` gave
+    notes: list[str] = []  # what was decided for the user
+    minutes: float | None = None  # the time that the run was planned for
+    line_ends: int | None = None  # in the training text
     scores: Scores | None = None  # set once the run is complete
     packages: dict[str, str] = Field(default_factory=_package_versions)
 
@@ -89,6 +104,9 @@ class Manifest(BaseModel):
                 )
             if fields.pop("sha256") != _checksum(fields):
                 raise ValueError("its checksum differs")
+            if fields["format"] == 1:
+                config, data = fields["config"] | FORMAT_1_SETTINGS, fields["data"]
+                fields |= {"format": 2, "config": config, "data": data and [data]}
             return cls.model_validate(fields)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             reason = str(error).partition("\n")[0]

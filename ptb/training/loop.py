@@ -1,15 +1,14 @@
 """The loop over steps and epochs."""
 
+import errno
 import math
 import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import tensorflow as tf
 
-from ptb.errors import DivergedError, Interrupted
+from ptb.errors import DivergedError, Interrupted, handling_stop_signals
 from ptb.model.sampling import WordSampler
 from ptb.perplexity import perplexity
 from ptb.reader.batches import TrainingBatches
@@ -20,6 +19,7 @@ from ptb.training.recorder import Recorder
 from ptb.training.replicas import Replicas
 from ptb.training.start import Start
 
+SIGPIPE = 13
 MAX_PERPLEXITY = 1e60  # far above the spikes of a healthy first epoch
 
 
@@ -33,26 +33,41 @@ class Trainer:
         self.step = replicas.make_step(config, start.run.manifest.precision, start.arrays)
         start.arrays.clear()  # the step has its own copy
         self.clock = time.monotonic()
+        self.signals: list[int] = []
 
     def run(self, last_step: int, recorder: Recorder) -> None:
         progress, stop = self.progress, False
-        with _deferred_signals() as signals:
+        with handling_stop_signals(self._defer):
             while progress.step < last_step and not stop:
                 self._take_step()
-                stop = self.replicas.any(bool(signals))
+                stop = self.replicas.any(bool(self.signals))
                 if progress.step % self.batches.steps_per_epoch == 0:
                     self._finish_epoch(recorder)
                 else:
                     recorder.save(progress, now=stop or progress.step == last_step)
-        if stop or signals:
+        if stop or self.signals:
             message = f"Stopped and saved at step {progress.step:,}. The same command resumes."
-            raise Interrupted(message, signals[0] if signals else signal.SIGTERM)
+            raise Interrupted(message, [*self.signals, signal.SIGTERM][0])
+
+    def _defer(self, number: int) -> None:
+        """Hold a signal back until the state is saved. A second Ctrl-C does not wait."""
+        if number == signal.SIGINT and number in self.signals:
+            raise KeyboardInterrupt
+        self.signals.append(number)
+
+    def _tell(self, method: Callable[..., None], *figures: object) -> None:
+        try:
+            method(*figures)
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):
+                raise
+            self.signals.append(SIGPIPE)  # the pipe or terminal that showed progress has gone
 
     def _take_step(self) -> None:
         progress, config, began = self.progress, self.config, time.monotonic()
         number, window = progress.step, progress.step % self.batches.steps_per_epoch
         inputs, targets = self.batches[number]
-        sample, targets = self.sampler.draw(targets, number)
+        sample, targets = self.sampler.draw(inputs, targets, number)
         rate = learning_rate(config, number, self.batches.steps_per_epoch)
         cost, norm = self.step(inputs, targets, sample, number, rate)
         self._check(perplexity(cost, config.num_steps) if math.isfinite(norm) else math.nan)
@@ -62,7 +77,7 @@ class Trainer:
         progress.step_seconds += time.monotonic() - began
         self._count_time()
         so_far = perplexity(progress.loss_sum, (window + 1) * config.num_steps)
-        self.observer.stepped(progress.step, cost, norm, so_far)
+        self._tell(self.observer.stepped, progress.step, cost, norm, so_far)
 
     def _finish_epoch(self, recorder: Recorder) -> None:
         progress, config = self.progress, self.config
@@ -83,7 +98,7 @@ class Trainer:
         progress.epochs.append(epoch)
         progress.loss_sum = progress.step_seconds = progress.seconds = 0.0
         recorder.save_epoch(progress)
-        self.observer.finished_epoch(epoch)
+        self._tell(self.observer.finished_epoch, epoch)
 
     def _count_time(self) -> None:
         before, self.clock = self.clock, time.monotonic()
@@ -96,23 +111,3 @@ class Trainer:
                 f"{self.start.run.folder.path} keeps its last good state\n"
                 "Lower learning_rate, and train into another --out."
             )
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Hold signals back in a list, until the state is saved. A second Ctrl-C does not wait."""
-    received: list[int] = []
-
-    def note(number: int, _frame: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    previous = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler or signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""What training reports as it goes. The command prints it; the library stays silent."""
+"""What training reports as it goes."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ class Plan:
     tokens: dict[str, int]  # of each split
     vocab_size: int
     valid_oov: int  # validation tokens outside the vocabulary
+    notes: list[str]  # what was decided for the user
     parameters: int
     device: str
     precision: str

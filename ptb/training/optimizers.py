@@ -1,5 +1,6 @@
 """The update rules, and the learning rate of each step."""
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import tensorflow as tf
@@ -38,12 +39,18 @@ class AdamW(Optimizer):
     EPSILON = 1e-7
 
     def update(self, name: str, gradient: Gradient, rate: tf.Tensor, step: tf.Tensor) -> None:
-        weight, gradient = self.weights[name], tf.convert_to_tensor(gradient)
+        # Rows that have been merged have no dense shape. Only those rows are read and written.
+        merged = isinstance(gradient, tf.IndexedSlices) and gradient.dense_shape is None
+        rows = gradient.indices if merged else None
+        gradient = gradient.values if merged else tf.convert_to_tensor(gradient)
+
+        def change(variable: tf.Variable, rule: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+            new = rule(tf.gather(variable, rows) if merged else variable)
+            variable.scatter_update(tf.IndexedSlices(new, rows)) if merged else variable.assign(new)
+            return new
 
         def running_mean(moment: str, value: tf.Tensor, decay: float) -> tf.Tensor:
-            slot = self.slots[f"{moment}/{name}"]
-            mean = decay * slot + (1 - decay) * value
-            slot.assign(mean)
+            mean = change(self.slots[f"{moment}/{name}"], lambda m: decay * m + (1 - decay) * value)
             return mean * (1 / (1 - decay ** (step + 1)))  # undo the pull of the zero start
 
         mean = running_mean("mean", gradient, self.config.momentum)
@@ -51,8 +58,10 @@ class AdamW(Optimizer):
         if name == "embedding" and self.config.embedding_damping:
             # Plain Adam scales a rare word's small, noisy gradient up to a common word's.
             square += self.config.embedding_damping * tf.reduce_mean(square)
-        decay = self.config.weight_decay if len(weight.shape) > 1 else 0.0
-        weight.assign(weight * (1 - rate * decay) - rate * mean / (tf.sqrt(square) + self.EPSILON))
+        kept = 1 - rate * (self.config.weight_decay if len(gradient.shape) > 1 else 0.0)
+        change(
+            self.weights[name], lambda w: w * kept - rate * mean / (tf.sqrt(square) + self.EPSILON)
+        )
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {"sgd": Sgd, "adamw": AdamW}

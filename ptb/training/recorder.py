@@ -1,6 +1,7 @@
 """What the chief does between steps: validate, and keep the run folder up to date."""
 
 import importlib.util
+import logging
 import math
 import time
 
@@ -9,9 +10,10 @@ import tensorflow as tf
 from ptb.errors import PtbError
 from ptb.figures.curves import draw_curves
 from ptb.files import writing_to
-from ptb.inference.model import Model
+from ptb.inference.evaluation import Evaluation, summarise
+from ptb.inference.model import read_weights
 from ptb.inference.scorer import Scorer
-from ptb.model.weights import weight_shapes
+from ptb.model.weights import weight_shapes, weights_sha256
 from ptb.reader.stream import Stream
 from ptb.run.records import Epoch, Progress, Scores
 from ptb.run.saved import SavedRun
@@ -20,6 +22,8 @@ from ptb.training.step import Step
 SAVE_EVERY_SECONDS = 240  # leaves a minute for a slow step and the save itself
 DRAW_EVERY_SECONDS = 60
 MIN_ROW_TOKENS = 2000  # shorter rows would lose enough context to show in the perplexity
+
+log = logging.getLogger(__name__)
 
 
 class Recorder:
@@ -46,13 +50,14 @@ class FolderRecorder(Recorder):
         self._tensorboard = tensorboard
         self._best = math.inf
         if run.folder.best_file.exists():  # read whole, so that damage shows now and not at the end
-            _, self._best = run.folder.read_best(weight_shapes(step.config, len(run.vocabulary)))
+            _, best = run.folder.read_best(weight_shapes(step.config, len(run.vocabulary)))
+            self._best = best or math.inf
         self._saved_at = self._drawn_at = time.monotonic()
 
     def validate(self, text: Stream) -> float:
         """The perplexity of a text cut into rows, for speed."""
         rows = next(rows for rows in (32, 8, 1) if rows == 1 or len(text) >= rows * MIN_ROW_TOKENS)
-        return self._scorer.perplexity(text, rows)
+        return self._scorer.rough_perplexity(text, rows)
 
     def save(self, progress: Progress, now: bool) -> None:
         if now or time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS:
@@ -78,15 +83,29 @@ class FolderRecorder(Recorder):
         self._draw(progress)
         if streams is None:
             return {}
-        manifest, model = self._run.manifest, Model(self._run)
-        if manifest.scores is None or not self._folder.best_file.exists():
-            valid, test = (model.scorer.perplexity(streams[split]) for split in ("valid", "test"))
-            manifest.scores = Scores(valid_perplexity=valid, test_perplexity=test)
-            self._folder.write_manifest(manifest)
-        return manifest.scores.model_dump()
+        manifest, weights = self._run.manifest, read_weights(self._run)
+        if manifest.scores is None or manifest.scores.weights_sha256 != weights_sha256(weights):
+            for name, variable in self._step.network.weights.items():  # training is over
+                variable.assign(weights[name])
+            valid, test = (self._evaluate(streams[split]) for split in ("valid", "test"))
+            manifest.scores = Scores(
+                valid_perplexity=valid.perplexity,
+                test_perplexity=test.perplexity,
+                valid_bits_per_byte=valid.bits_per_byte,
+                test_bits_per_byte=test.bits_per_byte,
+                test_oov_share=test.oov / test.tokens,
+                weights_sha256=weights_sha256(weights),
+            )
+            if not self._folder.read_only:
+                self._folder.write_manifest(manifest)
+        _note_early_best(progress.epochs)
+        return manifest.scores.model_dump(exclude={"weights_sha256"})
+
+    def _evaluate(self, text: Stream) -> Evaluation:
+        return summarise(self._scorer.total_loss(text), text, self._run.vocabulary)
 
     def _draw(self, progress: Progress) -> None:
-        if progress.epochs:
+        if progress.epochs and not self._folder.read_only:
             name = self._folder.path.resolve().name
             draw_curves({name: progress.epochs}, self._folder.curves_file)
         self._drawn_at = time.monotonic()
@@ -102,6 +121,17 @@ class FolderRecorder(Recorder):
             for name, value in epoch.model_dump(exclude={"epoch", "step"}).items():
                 tf.summary.scalar(name, value)
         writer.close()
+
+
+def _note_early_best(epochs: list[Epoch]) -> None:
+    best = min(epochs, key=lambda epoch: epoch.valid_perplexity)
+    if epochs[-1].valid_perplexity > 1.005 * best.valid_perplexity:
+        log.warning(
+            "Validation was best after epoch %d of %d, and the figures are of those weights. "
+            "Fewer epochs or more dropout may do better.",
+            best.epoch,
+            len(epochs),
+        )
 
 
 def check_tensorboard() -> None:

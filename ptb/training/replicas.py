@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,18 +15,26 @@ from ptb.config import Config
 from ptb.errors import DivergedError, Interrupted, PtbError
 from ptb.model.network import compiled
 from ptb.run.archive import Arrays
+from ptb.runtime import claim_runtime
 from ptb.training.step import Step
+
+log = logging.getLogger(__name__)
 
 
 class Replicas:
-    def __init__(self, batch_size: int) -> None:
+    def __init__(self, batch_size: int, most_devices: int | None = None) -> None:
         self.workers = _count_workers()
         _check_divides(batch_size, self.workers)
+        claim_runtime(start=self.workers == 1)
         if self.workers > 1:
             self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
         devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-        if self.workers == 1 and len(devices) > 1:
-            self.strategy = tf.distribute.MirroredStrategy([device.name for device in devices])
+        wanted = min(len(devices), most_devices or len(devices))
+        used = max(count for count in range(1, wanted + 1) if batch_size % count == 0)
+        if self.workers == 1 and used < (most_devices or wanted):
+            log.warning("Using %d of %d devices, for a batch of %d", used, len(devices), batch_size)
+        if self.workers == 1 and used > 1:
+            self.strategy = tf.distribute.MirroredStrategy([d.name for d in devices[:used]])
         elif self.workers == 1:
             self.strategy = tf.distribute.get_strategy()
         self.count: int = self.strategy.num_replicas_in_sync
@@ -125,7 +134,7 @@ class ReplicatedStep(Step):
         }
         dense = {name: g for name, g in gradients.items() if name not in sparse}
         cost, dense = context.all_reduce("SUM", (cost, dense))
-        return tf.stack([cost, self._update(dense | sparse, scalars)]), join(state, 2)
+        return tf.stack([cost, self._update(dense | sparse, sample, scalars)]), join(state, 2)
 
 
 def _count_workers() -> int:

@@ -11,9 +11,8 @@ from ptb.model.noise import Noise
 from ptb.model.sampling import Sample, estimate_full_losses
 from ptb.model.weights import state_shape, weight_shapes
 from ptb.run.archive import Arrays, Shapes
+from ptb.run.folder import CARRIED
 from ptb.training.optimizers import OPTIMIZERS, Gradients
-
-CARRIED = "carried_state"
 
 
 class Step:
@@ -26,6 +25,11 @@ class Step:
         self.optimizer = OPTIMIZERS[config.optimizer](config, self.network.weights, arrays)
         self.state = tf.constant(arrays[CARRIED])
         self._training_network = self.network.with_precision(precision)
+        self._sparse = config.updates_sparsely(self.network.vocab_size)
+        # These keep a gradient of one row for each use, as the tutorial's embedding did.
+        self._by_rows = (
+            ["embedding", "softmax_b"] if self._sparse else ["embedding"] * (not config.tied_size)
+        )
         self._compiled = compiled(self.learn)
 
     def __call__(
@@ -43,7 +47,7 @@ class Step:
 
     def learn(self, *window: Any) -> tuple[tf.Tensor, tf.Tensor]:
         cost, gradients, state = self.differentiate(*window)
-        return tf.stack([cost, self.update(gradients, window[-1])]), state
+        return tf.stack([cost, self.update(gradients, *window[-2:])]), state
 
     def differentiate(
         self,
@@ -62,17 +66,19 @@ class Step:
             cost = tf.reduce_sum(losses) / config.batch_size
         gradients = tape.gradient(cost, dict(network.weights))
 
-        # Only the tutorial's embedding keeps a gradient of one row per token.
-        for name in gradients:
-            if name != "embedding" or config.tied_size:
-                gradients[name] = tf.convert_to_tensor(gradients[name])
+        for name in [name for name in gradients if name not in self._by_rows]:
+            gradients[name] = tf.convert_to_tensor(gradients[name])
         if sample is not None:
             cost = tf.reduce_sum(estimate_full_losses(losses, targets, sample)) / config.batch_size
         return cost, gradients, state
 
-    def update(self, gradients: Gradients, scalars: tf.Tensor) -> tf.Tensor:
+    def update(self, gradients: Gradients, sample: Sample, scalars: tf.Tensor) -> tf.Tensor:
         """Clip by global norm, and change the weights. Gives the norm before clipping."""
         number, rate = tf.unstack(tf.cast(scalars, tf.float32))
+        if self._sparse:
+            gradients = gradients | {
+                name: _merged(gradients[name], sample) for name in self._by_rows
+            }
         clipped, norm = tf.clip_by_global_norm(list(gradients.values()), self.config.max_grad_norm)
         for name, gradient in zip(gradients, clipped, strict=True):
             self.optimizer.update(name, gradient, rate, number)
@@ -84,8 +90,20 @@ class Step:
         return {name: np.asarray(tf.convert_to_tensor(value)) for name, value in values.items()}
 
 
+def _merged(gradient: tf.IndexedSlices, sample: Sample) -> tf.IndexedSlices:
+    """With one row for each of the sample's words."""
+    places = tf.searchsorted(sample.words, tf.cast(gradient.indices, tf.int32))
+    rows = tf.math.unsorted_segment_sum(gradient.values, places, sample.words.shape[0])
+    return tf.IndexedSlices(rows, sample.words)
+
+
 def running_shapes(config: Config, vocab_size: int) -> Shapes:
     """What a training state holds beside the weights. All of it starts at zero."""
     shapes, moments = weight_shapes(config, vocab_size), OPTIMIZERS[config.optimizer].MOMENTS
     slots = {f"{moment}/{name}": shape for moment in moments for name, shape in shapes.items()}
     return slots | {CARRIED: state_shape(config, config.batch_size)}
+
+
+def first_arrays(config: Config, weights: Arrays) -> Arrays:
+    shapes = running_shapes(config, len(weights["embedding"]))
+    return weights | {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}

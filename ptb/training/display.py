@@ -1,4 +1,4 @@
-"""Training's progress on standard error: a bar on a terminal, a few plain lines in a log."""
+"""Training's progress on standard error: a bar for a person, a few plain lines for a log."""
 
 import sys
 import time
@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from tqdm import tqdm
 
+from ptb.bars import is_watched
 from ptb.run.records import Epoch
 from ptb.training.observer import Observer, Plan
 
@@ -30,10 +31,13 @@ class ProgressDisplay(Observer):
         config, corpus = plan.config, plan.corpus
         tokens = " / ".join(f"{plan.tokens[split]:,}" for split in ("train", "valid", "test"))
         here = Path.cwd()
-        place = corpus.path.relative_to(here) if here in corpus.path.parents else corpus.path
-        _say(f"Data    {place}: {tokens} tokens, {plan.vocab_size:,} words")
-        if corpus.is_one_file:
-            _say("        one file: its end is held out for test, and the part before for valid")
+        places = [path.relative_to(here) if here in path.parents else path for path in corpus.paths]
+        place = f"{places[0]}" + f" and {len(places) - 1:,} more" * (len(places) > 1)
+        kind = "words" if config.tokenizer == "whitespace" else config.tokenizer
+        _say(f"Data    {place}: {tokens} tokens, {plan.vocab_size:,} {kind}")
+        self._unit = "words/s" if kind == "words" else "tokens/s"
+        for note in plan.notes:
+            _say(f"        {note}")
         if plan.valid_oov:
             share = plan.valid_oov / plan.tokens["valid"]
             _say(f"        {share:.1%} of valid tokens are outside the vocabulary, read as <unk>")
@@ -41,7 +45,7 @@ class ProgressDisplay(Observer):
         _say(f"Device  {plan.device}, {plan.precision}")
         resumed = f", from step {plan.first_step:,}" if plan.first_step else ""
         _say(f"Run     {plan.folder}{resumed}")
-        if sys.stderr.isatty() and plan.first_step < plan.last_step:
+        if is_watched() and plan.first_step < plan.last_step:
             layout = "{percentage:3.0f}%|{bar}| {desc}"
             self._bar = tqdm(total=plan.last_step, bar_format=layout, leave=False, mininterval=0)
             self._bar.update(plan.first_step)
@@ -57,7 +61,7 @@ class ProgressDisplay(Observer):
             words = steps_per_second * plan.config.batch_size * plan.config.num_steps
             left = tqdm.format_interval((plan.last_step - step) / steps_per_second)
             epoch = f"{(step - 1) // plan.steps_per_epoch + 1}/{plan.config.max_max_epoch}"
-            status = f"epoch {epoch}, perplexity {_figure(perplexity)}, {words:,.0f} words/s"
+            status = f"epoch {epoch}, perplexity {_figure(perplexity)}, {words:,.0f} {self._unit}"
             if self._bar is None:
                 _say(f"  step {step:,}: {status}, {left} left")
             else:
@@ -69,7 +73,7 @@ class ProgressDisplay(Observer):
             f"Epoch {epoch.epoch:>2}  rate {epoch.learning_rate:<8.3g}  "
             f"train {_figure(epoch.train_perplexity):>7}  "
             f"valid {_figure(epoch.valid_perplexity):>7}  "
-            f"{epoch.words_per_second:,.0f} words/s  {epoch.seconds:,.0f} s"
+            f"{epoch.words_per_second:,.0f} {self._unit}  {epoch.seconds:,.0f} s"
         )
         self._shown = time.monotonic()
         if epoch.step == self._plan.last_step:

@@ -1,0 +1,119 @@
+"""Training on a text with no config, and what is reported of it."""
+
+import json
+import math
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import ptb
+from ptb.reader.batches import TrainingBatches
+from ptb.reader.encoding import Text
+from ptb.training import plan, start
+from tests.helpers import assert_same_run, clean_splits, read_splits, train_tiny, write_book
+
+
+def test_one_command_plans_reports_and_resumes(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes").mkdir()
+    write_book(tmp_path / "notes/book.txt", width=70)
+    (tmp_path / "notes/cover.png").write_bytes(b"\0")
+    arguments = "train", "--data", "notes", "--set", "hidden_size=16", "--set", "max_max_epoch=2"
+    first = cli(*arguments, "--max-steps", 9)
+    for note in ("cover.png", "hard-wrapped", "in blocks", "planned: subwords, 16 units"):
+        assert note in first.err
+    result = cli("train", "--data", "notes")
+    run = tmp_path / "runs/notes"
+    evaluation = json.loads(cli("evaluate", run, "--json").out)
+    size = len(clean_splits("notes")["test"].encode())
+    bits = evaluation["loss"] * evaluation["tokens"] / math.log(2) / size
+    assert evaluation["bits_per_byte"] == pytest.approx(bits)
+    assert f"{bits:.4f} test (0.0% of test tokens unknown)" in result.out
+
+    assert_same_run(ptb.train(run / "config.yaml", data="notes", out="again").run, run)
+    heading, row = cli("plot", run).out.splitlines()
+    assert heading.split()[:3] == ["run", "parameters", "minutes"]
+    assert f"{row.split()[1]} parameters" in first.err
+    assert row.endswith(f"{bits:.3f}")
+    assert "--minutes is unset there" in cli("train", "--data", "notes", "--minutes", 1).err
+
+
+def planned(size, machine=None):
+    texts = {
+        s: Text([], np.empty(n // 4, np.int8), n) for s, n in (("train", size), ("valid", 999))
+    }
+    return plan.plan(plan.with_base({}), frozenset(), texts, machine, fine_tuning=False)
+
+
+def test_more_text_gets_more_width_and_less_dropout():
+    small, large = planned(20_000), planned(100_000_000)
+    assert small.hidden_size < large.hidden_size
+    assert small.input_keep_prob < large.input_keep_prob
+    assert large.max_max_epoch * large.epoch_share >= 1
+
+
+@pytest.mark.parametrize("size", [10**6, 10**8])
+def test_minutes_size_the_run_to_the_measured_pace(size):
+    config = planned(size, plan.Machine(time.monotonic() + 600, "float32", lambda _: 1e-4))
+    assert size / 4 * config.max_max_epoch * config.epoch_share * 1e-4 == pytest.approx(600, 0.05)
+
+
+def test_minutes_and_fine_tuning_a_subword_model(subwords, tmp_path):
+    (data := tmp_path / "new.txt").write_text("The goat sees Zoë.\n" * 400, "utf-8")
+    options = {"init_from": subwords.run.folder.path, "minutes": 0.05}
+    result = ptb.train(data=data, out=tmp_path / "run", **options)
+    assert ptb.load(result.run).vocabulary.files() == subwords.vocabulary.files()
+    assert result.test_bits_per_byte < subwords.evaluate(text=data).bits_per_byte / 2
+
+
+def test_wrapped_and_joined_text_score_alike(subwords, model, tmp_path):
+    wrapped, joined = write_book(tmp_path / "a", 9, width=60), write_book(tmp_path / "b", 9)
+    for each in (subwords, model):
+        assert each.evaluate(text=wrapped) == each.evaluate(text=joined)
+
+
+def test_a_smaller_vocabulary_does_not_look_better(tmp_path):
+    options = {"data": write_book(tmp_path / "book.txt"), "tokenizer": "words", "max_max_epoch": 2}
+    small, full = (train_tiny(tmp_path / str(n), vocab_size=n, **options) for n in (6, 999))
+    assert small.test_perplexity < full.test_perplexity
+    assert small.test_bits_per_byte > full.test_bits_per_byte
+    assert small.test_oov_share > 0.5 > full.test_oov_share
+
+
+def test_one_line_trains_unk_and_warns_of_eos(tmp_path, caplog):
+    (data := tmp_path / "line.txt").write_text("a b c " * 200)
+    model = ptb.load(train_tiny(tmp_path / "run", data=data, max_steps=0).run)
+    assert "one line" in model.run.manifest.notes[-1]
+    stream = start._streams(read_splits(data)[1], model.vocabulary, model.config)["train"]
+    batches = TrainingBatches(stream, model.config)
+    assert any(model.vocabulary.unk in batches[n][1] for n in range(batches.steps_per_epoch))
+    model.score("a b")
+    assert "trained on one line" in caplog.text
+
+
+def test_characters_keep_indents_and_a_prompts_last_space(tmp_path):
+    (data := tmp_path / "code.txt").write_text("if x:\n    y\na\tb\n\n" * 150)
+    model = ptb.load(train_tiny(tmp_path / "run", data=data, tokenizer="characters").run)
+    assert model.generate("if", 15, temperature=0) == " x:\n    y\na\tb\n\n"
+    assert model.generate("if ", 2, temperature=0) == "x:"
+
+
+def test_a_subword_prompt_may_end_in_a_space_or_in_mid_word(subwords):
+    for prompt, ends in (("She sees the old ba", ("ker",)), ("She sees ", ("the",))):
+        assert subwords.generate(prompt, 4, temperature=0).startswith(ends)
+    assert subwords.predict("She sees ", 1)[0].word.startswith("▁t")
+    assert subwords.generate(words=5, temperature=0)[0] != " "
+
+
+def test_progress_shows_in_a_notebook(subwords, tmp_path, monkeypatch, capsys):
+    train_tiny(tmp_path / "quiet", max_steps=0)
+    assert not capsys.readouterr().err
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    train_tiny(tmp_path / "shown", max_steps=0)
+    assert "parameters" in capsys.readouterr().err
+    page = ptb.plot(subwords.run.folder.path)._repr_html_()
+    assert "image/png" in page
+    assert "bits per byte" in page
+    assert str(subwords.explain()).startswith("1. The reader")
