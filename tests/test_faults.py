@@ -233,10 +233,11 @@ def test_a_format_1_run_on_one_wrapped_file_keeps_its_figures(name, cli, tmp_pat
     expected = json.loads((case / "expected.json").read_text())[name]
     run, book = shutil.copytree(case / name, tmp_path / "run"), case / "book.txt"
     assert ptb.load(run).evaluate(data=book).perplexity == pytest.approx(expected["stopped"], 1e-5)
-    settings = {"max_max_epoch": 1} | ({} if name == "tuned" else {"tokenizer": name})
+    settings = {"max_max_epoch": 1, "learning_rate": 0.1}
+    settings |= {} if name == "tuned" else {"tokenizer": name}
     result = cli(*train_arguments(run, data=book, **settings))
     assert "damaged" not in result.err
-    assert float(result.out.split()[-1]) == pytest.approx(expected["finished"], 1e-3)
+    assert float(result.out.split()[-1]) == pytest.approx(expected["finished"], 1e-4)
 
 
 def test_format_2_opens_scores_and_resumes(tmp_path):

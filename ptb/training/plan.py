@@ -120,7 +120,7 @@ def _sizes(tokens: int, budget: float) -> Settings:
         "batch_size": rows,
         "num_steps": steps,
         "sampled_words": max(rows * steps, 512),
-        "learning_rate": round(min(0.011 * (192 / hidden) ** 0.5, 0.011), 4),
+        "learning_rate": round(min(0.012 * (192 / hidden) ** 0.5, 0.012), 4),
         "shuffle_blocks": min(max(tokens // 100, 100), 2000),
     }
 
@@ -129,12 +129,12 @@ def _regularisation(config: Config, tokens: int, passes: float) -> Settings:
     """The more often the text is seen, the more is dropped, and the sooner weights forget."""
     dropped = min(max(0.11 * math.log2(passes / 1.5), 0), 0.5)
     steps_per_pass = tokens / (config.batch_size * config.num_steps)
-    memory = 0.5 * steps_per_pass * math.sqrt(passes)  # in steps
+    memory = 0.65 * steps_per_pass * math.sqrt(passes)  # in steps
     return {
         "input_keep_prob": round(1 - dropped, 2),
         "keep_prob": round(1 - dropped**2 * 1.2, 2),
         "projection_keep_prob": round(1 - dropped / 2, 2),
-        "weight_decay": round(min(1 / (max(config.learning_rate, 1e-6) * memory), 0.25), 3),
+        "weight_decay": round(min(1 / (max(config.learning_rate, 1e-6) * memory), 0.2), 3),
     }
 
 

@@ -1,5 +1,5 @@
 init_scale: 0.5
-learning_rate: 1.0
+learning_rate: 0.1
 max_grad_norm: 5.0
 num_layers: 1
 num_steps: 5
