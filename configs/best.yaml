@@ -1,4 +1,4 @@
-# Well below the tutorial's large model, in under two hours on two cores.
+# Well below the tutorial's large model, for those who can wait.
 num_layers: 1
 hidden_size: 640
 tied_size: 256
@@ -6,16 +6,18 @@ shortcut: true
 state_gate: true
 init_scale: 0.08
 unigram_bias: true
+neighbour_init: 0.12
 
 batch_size: 32
 num_steps: 32
 sampled_words: 1024
+shuffle_blocks: 2000
 
-input_keep_prob: 0.55
+input_keep_prob: 0.52
 keep_prob: 0.85
 state_keep_prob: 0.75
 projection_keep_prob: 0.7
-word_keep_prob: 0.97
+word_keep_prob: 0.95
 
 optimizer: adamw
 learning_rate: 0.0065
@@ -24,7 +26,7 @@ embedding_damping: 0.5
 weight_decay: 0.06
 max_grad_norm: 16
 
-max_max_epoch: 28
+max_max_epoch: 44
 warmup_steps: 100
 cooldown: 0.7
 lr_decay: 1

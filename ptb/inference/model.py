@@ -4,7 +4,7 @@ import functools
 import logging
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 import tensorflow as tf
@@ -57,20 +57,9 @@ class Model:
         self._sampler, self._stepper = Sampler(network), Stepper(network)
         self._next_word = compiled(lambda output: tf.nn.log_softmax(network.logits(output)))
 
-    def evaluate(
-        self,
-        split: str = "test",
-        *,
-        data: Data = None,
-        text: PathLike | None = None,
-        as_is: bool = False,
-        cache: bool = False,
-        dynamic: bool = False,
-    ) -> Evaluation:
-        """The perplexity of a split, or of the file `text`. See `ptb.evaluate`."""
-        return evaluate(
-            self, split, data=data, text=text, as_is=as_is, cache=cache, dynamic=dynamic
-        )
+    def evaluate(self, split: str = "test", **options: Any) -> Evaluation:
+        """The perplexity of a split, or of a file. The options are those of `ptb.evaluate`."""
+        return evaluate(self, split, **options)
 
     @overload
     def score(self, sentences: str, **options: bool) -> SentenceScore: ...  # type: ignore[overload-overlap]

@@ -91,28 +91,33 @@ class Scorer:
         return Span.of_window(targets, self._softmax(outputs, targets), outputs)
 
     def total_loss(self, stream: Stream) -> float:
-        """Of one stream. A long one runs as many rows, which is faster, and still exact.
+        """Of one stream. A long one runs as many rows, which is faster, and still exact."""
+        rows = next((rows for rows in (16, 8) if len(stream) >= rows * LEAST_ROW_TOKENS), 0)
+        if rows and (total := self._total_by_rows(stream, rows)) is not None:
+            return total
+        spans = with_bar(self.stream(stream), len(stream), lambda span: len(span.losses))
+        return sum(float(span.losses.sum()) for span in spans)
+
+    def _total_by_rows(self, stream: Stream, rows: int) -> float | None:
+        """None if the model remembers too far back for this.
 
         Each row starts from zeros. Its start is then run again from where the row before it
         ended, until the two states meet: from there on, the first run was right.
         """
-        rows = 16 if len(stream) >= 16 * LEAST_ROW_TOKENS else 8
-        if len(stream) >= rows * LEAST_ROW_TOKENS:
-            steps, starts, total = self.window_tokens // rows, list[tuple[float, np.ndarray]](), 0.0
-            windows = functools.partial(covering_windows, stream, rows, steps, whole_rows=True)
-            spans = self._spans(windows(), self.network.zero_state(rows))
-            for span, state in with_bar(spans, len(stream), lambda pair: len(pair[0].losses)):
-                total += span.losses.sum()
-                if len(starts) * steps < LEAST_ROW_TOKENS // 2:
-                    starts.append((span.losses.sum(), state.numpy()))
-            ends = tf.concat([self._zero, state[:, :, :-1]], 2)
-            again = self._spans(windows(), ends)
-            for (wrong, first_state), (span, state) in zip(starts, again, strict=False):
-                total += span.losses.sum() - wrong
-                if np.allclose(state, first_state, rtol=1e-4, atol=1e-4):
-                    return float(total)
-        in_order = with_bar(self.stream(stream), len(stream), lambda span: len(span.losses))
-        return sum(float(span.losses.sum()) for span in in_order)
+        steps, total = self.window_tokens // rows, 0.0
+        windows = functools.partial(covering_windows, stream, rows, steps, whole_rows=True)
+        starts: list[tuple[float, np.ndarray]] = []  # the first windows' losses, and states after
+        spans = self._spans(windows(), self.network.zero_state(rows))
+        for span, state in with_bar(spans, len(stream), lambda pair: len(pair[0].losses)):
+            total += span.losses.sum()
+            if len(starts) * steps < LEAST_ROW_TOKENS // 2:
+                starts.append((span.losses.sum(), state.numpy()))
+        again = self._spans(windows(), tf.concat([self._zero, state[:, :, :-1]], axis=2))
+        for (first_loss, first_state), (span, state) in zip(starts, again, strict=False):
+            total += span.losses.sum() - first_loss
+            if np.allclose(state, first_state, rtol=1e-4, atol=1e-4):
+                return float(total)
+        return None
 
     def rough_perplexity(self, stream: Stream, rows: int) -> float:
         """With each row starting afresh."""

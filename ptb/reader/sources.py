@@ -64,7 +64,7 @@ def _holds_records(path: Path) -> bool:
     if suffix != ".json":
         return suffix in JSON_LINES
     with opened(path) as file:  # many corpora give JSON Lines this name too
-        return bool(re.match(rb'(?:\xef\xbb\xbf)?\{.*"text" *:', file.readline(2**16)))
+        return bool(re.search(rb'"text" *:', file.read(2**16)))
 
 
 def _read_records(file: IO[bytes], path: Path) -> Iterator[str]:
@@ -76,7 +76,8 @@ def _read_records(file: IO[bytes], path: Path) -> Iterator[str]:
                 text = json.loads(checked(line, path, number))["text"] + ""
             except (ValueError, KeyError, TypeError, RecursionError):
                 raise PtbError(
-                    f'{path}, line {number:,}, is not a JSON object with a string as its "text"'
+                    f'{path}, line {number:,}, is not a JSON object with a string as its "text"; '
+                    "JSON Lines has one on each line"
                 ) from None
             text = re.sub("\r\n?", "\n", checked(text, f"{path}, record {number:,}"))
             yield text.removesuffix("\n") + "\n"

@@ -29,7 +29,7 @@ def unwrap(text: str) -> tuple[str, int]:
     for line, following in itertools.pairwise(lines):
         if _runs_on(line, following, width):
             parts[-1], following = parts[-1].rstrip(), following.lstrip()
-            unspaced = _UNSPACED.match(parts[-1][-1]) or _UNSPACED.match(following)
+            unspaced = _UNSPACED.match(parts[-1][-1]) and _UNSPACED.match(following)
             parts += ["" if unspaced or _HYPHENATED.search(parts[-1][-2:]) else " ", following]
             joins += 1
         else:

@@ -128,12 +128,15 @@ def _sizes(tokens: int, budget: float) -> Settings:
 def _regularisation(config: Config, tokens: int, passes: float) -> Settings:
     """The more often the text is seen, the more is dropped, and the sooner weights forget."""
     dropped = min(max(0.11 * math.log2(passes / 1.5), 0), 0.5)
+    longer = min(max(math.log2(passes / 12), 0), 2.5)  # a long run needs more kinds of dropout
     steps_per_pass = tokens / (config.batch_size * config.num_steps)
     memory = 0.65 * steps_per_pass * math.sqrt(passes)  # in steps
     return {
         "input_keep_prob": round(1 - dropped, 2),
         "keep_prob": round(1 - dropped**2 * 1.2, 2),
         "projection_keep_prob": round(1 - dropped / 2, 2),
+        "state_keep_prob": round(1 - 0.12 * longer, 2),
+        "word_keep_prob": round(1 - 0.03 * longer, 2),
         "weight_decay": round(min(1 / (max(config.learning_rate, 1e-6) * memory), 0.2), 3),
     }
 
