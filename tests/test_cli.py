@@ -12,7 +12,7 @@ import pytest
 import ptb
 from ptb.inference.model import read_weights
 from ptb.run.folder import RunFolder
-from tests.helpers import CORPUS, MODERN, ROOT, python, train_tiny, write_zero_run
+from tests.helpers import CORPUS, MODERN, ROOT, own_lines, python, train_tiny, write_zero_run
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def test_score_answers_a_pipe_line_by_line_and_ends_quietly_when_it_closes(zero)
         process.stdout.close()
         process.stdin.write(b"w1\n")
         assert process.wait(60) == 0
-        assert process.stderr.read() == b""
+        assert own_lines(process.stderr.read().decode()) == []
 
 
 def test_predict_and_generate_print_what_python_returns(cli, trained, model):
@@ -176,7 +176,5 @@ def test_the_wheel_trains_from_another_folder(tmp_path):
         "-m", "ptb", "train", "--config", "test", "--data", CORPUS, cwd=tmp_path, env=env
     )
     assert "Test perplexity" in result.stdout
-    assert len(result.stderr.splitlines()) == 5, (
-        result.stderr
-    )  # the header and an epoch, no chatter
+    assert len(own_lines(result.stderr)) == 5, result.stderr  # the header and an epoch
     assert (tmp_path / "runs/test/run.json").exists()

@@ -122,11 +122,10 @@ def test_a_folder_with_other_files_is_left_alone(name, tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, '{"mine": 1}')]
 
 
-def test_the_figures_follow_the_weights_when_best_is_moved(tmp_path, caplog):
+def test_the_figures_follow_the_weights_when_best_is_moved(tmp_path):
     (tmp_path / "text.txt").write_text("a b c\n" * 90 + "c b a\n" * 10)  # it only gets worse
     options = {"data": tmp_path / "text.txt", "hold_out": "end"}
     first = train_tiny(tmp_path / "run", **options)
-    assert "best after epoch 1 of 3" in caplog.text
     (first.run / "best.npz").rename(tmp_path / "best.npz")
     again = train_tiny(first.run, **options)
     assert again.test_perplexity > first.test_perplexity

@@ -12,7 +12,14 @@ import ptb
 from ptb.reader.batches import TrainingBatches
 from ptb.reader.encoding import Text
 from ptb.training import plan, start
-from tests.helpers import assert_same_run, clean_splits, read_splits, train_tiny, write_book
+from tests.helpers import (
+    assert_same_run,
+    clean_splits,
+    read_splits,
+    train_arguments,
+    train_tiny,
+    write_book,
+)
 
 
 def test_one_command_plans_reports_and_resumes(cli, tmp_path, monkeypatch):
@@ -80,6 +87,15 @@ def test_a_smaller_vocabulary_does_not_look_better(tmp_path):
     assert small.test_perplexity < full.test_perplexity
     assert small.test_bits_per_byte > full.test_bits_per_byte
     assert small.test_oov_share > 0.5 > full.test_oov_share
+
+
+def test_a_run_whose_best_epoch_came_early_says_so(cli, tmp_path):
+    (data := tmp_path / "text.txt").write_text("a b c\n" * 90 + "c b a\n" * 10)
+    settings = {"hold_out": "end", "learning_rate": 0.1, "max_epoch": 3}
+    assert (
+        "best after epoch 1 of 3"
+        in cli(*train_arguments(tmp_path / "run", data=data, **settings)).err
+    )
 
 
 def test_one_line_trains_unk_and_warns_of_eos(tmp_path, caplog):

@@ -49,6 +49,10 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Be the only writer. The system frees the lock when a process dies."""
         self.check_usable()
+        if self._lock_file.is_symlink():
+            raise PtbError(
+                f"{self._lock_file} is a link, and training writes only inside its folder"
+            )
         lock = filelock.FileLock(self._lock_file, blocking=False)
         with writing_to(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
