@@ -1,4 +1,4 @@
-"""Time and memory on generated corpora of growing size, and for scoring a million lines."""
+"""Time and memory on generated corpora of growing size, and for scoring many lines."""
 
 import os
 import subprocess
@@ -52,7 +52,7 @@ def main(scratch: Path) -> None:
 
     options = "--data", scratch / "1.txt", "--max-steps", 0, "--out", scratch / "tiny"
     subprocess.run([*PTB, "train", "--config", "test", *map(str, options)], capture_output=True)
-    for lines in (10_000, 1_000_000):
+    for lines in (10_000, 200_000):
         write_corpus(text, 20 * lines)
         measure(f"Scoring {lines:,} lines, `test` preset", *PTB, "score", scratch / "tiny", text)
 

@@ -124,7 +124,8 @@ def test_a_folder_with_other_files_is_left_alone(name, tmp_path):
 
 def test_the_figures_follow_the_weights_when_best_is_moved(tmp_path):
     (tmp_path / "text.txt").write_text("a b c\n" * 90 + "c b a\n" * 10)  # it only gets worse
-    options = {"data": tmp_path / "text.txt", "hold_out": "end"}
+    options = {"data": tmp_path / "text.txt", "hold_out": "end", "learning_rate": 0.1}
+    options |= {"max_epoch": 3}
     first = train_tiny(tmp_path / "run", **options)
     (first.run / "best.npz").rename(tmp_path / "best.npz")
     again = train_tiny(first.run, **options)

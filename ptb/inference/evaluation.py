@@ -107,7 +107,7 @@ def _reading(run: SavedRun) -> tuple[str, str]:
 def _read_text(run: SavedRun, path: Path, as_is: bool) -> tuple[Stream, int]:
     """The text, and how many of its tokens were respelt."""
     passage = CleanText([path], run.manifest.config).whole()
-    if not as_is and sha256_of(path) in run.manifest.corpus_sha256.values():
+    if not as_is and path.is_file() and sha256_of(path) in run.manifest.corpus_sha256.values():
         as_is = run.manifest.origin != "run"  # one of the run's own files is read as it was then
     text, fitting, changed = encode(passage, run.tokenizer(as_is=True)), run.tokenizer(as_is), 0
     if fitting.respeller:

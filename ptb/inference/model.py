@@ -96,7 +96,7 @@ class Model:
             closed_vocabulary: An unknown word costs `<unk>` alone, without its spelling.
             context: Carry state from line to line, and start afresh after a blank line.
         """
-        if (self.run.manifest.line_ends or 2) < 2:
+        if self.run.manifest.line_ends in (0, 1):
             log.warning("This model was trained on one line, so <eos> costs it far too much")
         return LineScorer(self.run, self.scorer, as_is, closed_vocabulary, context)
 

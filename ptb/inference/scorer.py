@@ -171,14 +171,18 @@ class Scorer:
         self, pairs: np.ndarray, states: np.ndarray, rows: np.ndarray, details: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """One step of many rows: `[rows, 2]` inputs and targets, from those rows of `states`."""
-        parts, done = [], 0
+        chunks, done = [], 0
         while done < len(rows):
-            many = len(rows) - done > self.window_tokens // 2
-            size = self.window_tokens * 2 // 3 if many else SHORT_WINDOW
-            chosen = np.minimum(np.arange(done, done + size), len(rows) - 1)
-            parts.append(self._window(pairs[chosen], states.take(rows[chosen], axis=2), details))
+            many = len(rows) - done > self.window_tokens // 4
+            size = self.window_tokens // 3 if many else SHORT_WINDOW
+            chunks.append(np.minimum(np.arange(done, done + size), len(rows) - 1))
             done += size
-        figures, next_states = zip(*parts, strict=True)
+
+        def score(chosen: np.ndarray) -> list[np.ndarray]:
+            return self._window(pairs[chosen], states.take(rows[chosen], axis=2), details)
+
+        with ThreadPoolExecutor(2) as helpers:  # one call leaves a core idle much of the time
+            figures, next_states = zip(*helpers.map(score, chunks), strict=True)
         return np.concatenate(figures), np.concatenate(next_states, axis=2)
 
     def _alone(
@@ -199,5 +203,7 @@ class Scorer:
     def _window(self, ids: np.ndarray, state: np.ndarray, details: bool) -> list[np.ndarray]:
         claim_runtime()
         specs = tf.TensorSpec(ids.shape, tf.int32), tf.TensorSpec(state.shape)
-        results = self._figures(*specs, details)(tf.constant(ids, tf.int32), tf.constant(state))
+        results = self._figures(*specs, details)(
+            tf.constant(ids.astype(np.int32)), tf.constant(state), details
+        )
         return [np.asarray(result) for result in results]

@@ -15,7 +15,7 @@ CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 
 def estimate_bytes(config: Config, vocab_size: int, work: Work) -> int:
-    """Beyond TensorFlow's own memory. The factors are from measured peaks."""
+    """Beyond TensorFlow's own: copies of the weights, and a window's logits and gates."""
     tokens = config.batch_size * config.num_steps
     gates = CELLS[config.cell].gates * config.hidden_size * config.num_layers
     words = (

@@ -68,7 +68,8 @@ def _respell(
     respelt, found, done = [], [], 0
     for index, token, source in tokenizer.respeller.respell(tokens, ended=True):
         start, stop = offsets[index]
-        if (place := line.find(source, max(start, done), stop)) >= 0:  # else it has the whole
+        # A source that was changed, and so is not found, has the whole typed token's place.
+        if len(source) < stop - start and (place := line.find(source, max(start, done), stop)) >= 0:
             start, done = place, (stop := place + len(source))
         respelt.append(token)
         found.append((start, stop))
