@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ptb.inference.scorer import Span
+from ptb.inference.scorer import Span, in_blocks
 from ptb.model.network import compiled
 
 POSITIONS = 2000
@@ -48,7 +48,7 @@ def _mix(losses: np.ndarray, votes: np.ndarray, strength: float | np.ndarray) ->
 def _votes(spans: Iterable[Span], thetas: np.ndarray) -> Iterator[tuple[Span, np.ndarray]]:
     """Blocks of the stream, each with the cache's `[thetas, tokens]` chances of its targets."""
     keys = words = None
-    for span in _blocks(spans):
+    for span in in_blocks(spans, BLOCK):
         first, padding = keys is None, BLOCK - len(span.targets)
         if first:
             keys, words = tf.zeros([POSITIONS, span.outputs.shape[1]]), tf.fill([POSITIONS], -1)
@@ -79,14 +79,3 @@ def _consult(
             tf.reduce_sum(tf.where(is_target, weights, 0.0), 1) / tf.reduce_sum(weights, 1)
         )
     return tf.stack(votes), keys[BLOCK:], words[BLOCK:]
-
-
-def _blocks(spans: Iterable[Span]) -> Iterator[Span]:
-    rest = None
-    for span in spans:
-        rest = span if rest is None else Span(*map(np.concatenate, zip(rest, span, strict=True)))
-        while len(rest.targets) >= BLOCK:
-            yield Span(*(part[:BLOCK] for part in rest))
-            rest = Span(*(part[BLOCK:] for part in rest))
-    if rest and len(rest.targets):
-        yield rest

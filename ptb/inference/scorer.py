@@ -34,6 +34,18 @@ class Span(NamedTuple):
         return cls(targets[real], losses.numpy()[real].astype(np.float64), outputs.numpy()[real])
 
 
+def in_blocks(spans: Iterable[Span], size: int) -> Iterator[Span]:
+    """The same tokens, in spans of one size but for the last."""
+    rest = None
+    for span in spans:
+        rest = span if rest is None else Span(*map(np.concatenate, zip(rest, span, strict=True)))
+        while len(rest.targets) >= size:
+            yield Span(*(part[:size] for part in rest))
+            rest = Span(*(part[size:] for part in rest))
+    if rest and len(rest.targets):
+        yield rest
+
+
 class History(NamedTuple):
     """Where a text has come to: a state, and the ids still to be read from there."""
 
@@ -56,16 +68,21 @@ class Scorer:
         self._outputs = compiled(network.outputs)
         self._softmax = compiled(lambda outputs, targets: network.softmax(outputs, targets)[0])
 
-        def figures(window: tf.Tensor, state: tf.Tensor, details: bool) -> tuple[tf.Tensor, ...]:
-            losses, logits, _, state = network.losses(window[:, :-1], window[:, 1:], state)
+        def figures_of(outputs: tf.Tensor, targets: tf.Tensor, details: bool) -> tf.Tensor:
+            losses, logits = network.softmax(outputs, targets)
             columns = [tf.reshape(losses, [-1])]
             if details:
                 logs = tf.nn.log_softmax(logits)
                 chances = tf.exp(logs)
                 share = tf.reduce_sum(chances * breaks(), 1) if breaks else tf.ones_like(columns[0])
                 columns += [-tf.reduce_sum(chances * logs, 1), -tf.math.log(share + 1e-37)]
-            return tf.stack(columns, axis=1), state
+            return tf.stack(columns, axis=1)
 
+        def figures(window: tf.Tensor, state: tf.Tensor, details: bool) -> tuple[tf.Tensor, ...]:
+            outputs, state = network.outputs(window[:, :-1], state)
+            return figures_of(outputs, window[:, 1:], details), state
+
+        self._figures_of = compiled(figures_of)
         # Concrete functions are quicker to call, and TensorFlow does not warn of their number.
         self._figures = functools.cache(compiled(figures).get_concrete_function)
 
@@ -139,22 +156,35 @@ class Scorer:
         lengths = np.array([len(sequence) for sequence in sequences])
         ids, starts = np.concatenate(sequences).astype(np.int64), np.cumsum(lengths) - lengths
         figures = np.zeros((len(ids), 3 if details else 1), np.float32)
-        # The sequences form a tree. Each round takes all of its branches one token further.
-        live, branch, states = np.arange(len(lengths)), np.zeros_like(lengths), self._zero
-        for depth in range(1, lengths.max()):
-            going_on = lengths[live] > depth
-            live, branch = live[going_on], branch[going_on]
-            places = starts[live] + depth
-            if len(live) <= FEW_ROWS:
-                for place, end, row in zip(places, (starts + lengths)[live], branch, strict=True):
-                    rest, state = ids[place - 1 : end], states[:, :, [row]]
-                    figures[place:end], _ = self._alone(rest, state, details)
-                break
-            parents, keys = branch, branch << 42 | ids[places - 1] << 21 | ids[places]
-            _, first, branch = np.unique(keys, return_index=True, return_inverse=True)
-            pairs = ids[places[first, None] + [-1, 0]]
-            values, states = self._side_by_side(pairs, states, parents[first], details)
-            figures[places] = values[branch]
+        nodes = np.full(len(ids), -1)  # each token's place among those that the tree scores
+
+        def rounds() -> Iterator[Span]:
+            """The sequences form a tree. Each round takes all of its branches one token further."""
+            live, branch = np.arange(len(lengths)), np.zeros_like(lengths)
+            states, done = self._zero, 0
+            for depth in range(1, lengths.max()):
+                going_on = lengths[live] > depth
+                live, branch = live[going_on], branch[going_on]
+                places, ends = starts[live] + depth, starts[live] + lengths[live]
+                if len(live) <= FEW_ROWS:
+                    for place, end, row in zip(places, ends, branch, strict=True):
+                        rest, state = ids[place - 1 : end], states[:, :, [row]]
+                        figures[place:end], _ = self._alone(rest, state, details)
+                    return
+                parents, keys = branch, branch << 42 | ids[places - 1] << 21 | ids[places]
+                _, first, branch = np.unique(keys, return_index=True, return_inverse=True)
+                outputs, states = self._side_by_side(ids[places[first] - 1], states, parents[first])
+                nodes[places], done = done + branch, done + len(first)
+                yield Span(ids[places[first]], np.zeros(len(first)), outputs)
+
+        def score(span: Span) -> np.ndarray:
+            rows = np.minimum(np.arange(self.window_tokens), len(span.targets) - 1)[None]
+            return np.asarray(self._figures_of(span.outputs[rows], span.targets[rows], details))
+
+        # The softmax takes full windows, beside the rounds.
+        with ThreadPoolExecutor(2) as helpers:
+            if scored := list(helpers.map(score, in_blocks(rounds(), self.window_tokens))):
+                figures[nodes >= 0] = np.concatenate(scored)[nodes[nodes >= 0]]
         return [part[1:] for part in np.split(figures, starts[1:])]
 
     def fresh_history(self, first_id: int) -> History:
@@ -168,22 +198,20 @@ class Scorer:
         return figures[len(history.ids) - 1 :], after
 
     def _side_by_side(
-        self, pairs: np.ndarray, states: np.ndarray, rows: np.ndarray, details: bool
+        self, inputs: np.ndarray, states: np.ndarray, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """One step of many rows: `[rows, 2]` inputs and targets, from those rows of `states`."""
-        chunks, done = [], 0
+        """The outputs and states of one step of many inputs, from those rows of `states`."""
+        claim_runtime()
+        outputs, next_states, done = [], [], 0
         while done < len(rows):
-            many = len(rows) - done > self.window_tokens // 4
-            size = self.window_tokens // 3 if many else SHORT_WINDOW
-            chunks.append(np.minimum(np.arange(done, done + size), len(rows) - 1))
+            size = 128 if len(rows) - done > 64 else 32
+            chosen = np.minimum(np.arange(done, done + size), len(rows) - 1)
+            ids = inputs[chosen, None].astype(np.int32)
+            output, state = self._outputs(ids, states.take(rows[chosen], axis=2))
+            outputs.append(np.asarray(output)[:, 0])
+            next_states.append(np.asarray(state))
             done += size
-
-        def score(chosen: np.ndarray) -> list[np.ndarray]:
-            return self._window(pairs[chosen], states.take(rows[chosen], axis=2), details)
-
-        with ThreadPoolExecutor(2) as helpers:  # one call leaves a core idle much of the time
-            figures, next_states = zip(*helpers.map(score, chunks), strict=True)
-        return np.concatenate(figures), np.concatenate(next_states, axis=2)
+        return np.concatenate(outputs)[: len(rows)], np.concatenate(next_states, axis=2)
 
     def _alone(
         self, ids: np.ndarray, state: np.ndarray, details: bool, sizes: tuple[int, ...] = ()

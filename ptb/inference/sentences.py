@@ -17,7 +17,7 @@ from ptb.reader.lines import checked, is_blank
 from ptb.reader.vocabulary import EOS, UNK
 from ptb.run.saved import SavedRun
 
-BLOCK_TOKENS = 2**16  # scored together; this bounds the memory of scoring a long input
+BLOCK_TOKENS = 2**15  # scored together; this bounds the memory of scoring a long input
 _WORD = re.compile(r"\S+")
 
 
