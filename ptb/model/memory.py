@@ -24,7 +24,7 @@ def estimate_bytes(config: Config, vocab_size: int, work: Work) -> int:
     copies, floats = {
         "use": (2, 2 * 128 * vocab_size),
         "explain": (2, tokens * (4 * vocab_size + 3 * gates)),
-        "train": (9 if config.optimizer == "adamw" else 4, tokens * (2 * words + 3 * gates)),
+        "train": (7 if config.optimizer == "adamw" else 4, tokens * (2 * words + 3 * gates)),
     }[work]
     return 4 * (copies * count_parameters(config, vocab_size) + floats)
 
