@@ -88,7 +88,7 @@ def test_score_answers_a_pipe_line_by_line_and_ends_quietly_when_it_closes(zero)
 
 
 def test_predict_and_generate_print_what_python_returns(cli, trained, model):
-    printed = json.loads(cli("predict", trained, "the", "--top", 2, "--json").out)
+    printed = json.loads(cli("predict", trained, "--top", 2, "--json", "the").out)
     assert printed == [prediction._asdict() for prediction in model.predict("the", 2)]
     printed = json.loads(cli("generate", trained, "--seed", 3, "--samples", 2, "--json").out)
     assert printed == model.generate(seed=3, samples=2)

@@ -1,7 +1,8 @@
 """The commands and their options."""
 
 import argparse
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from ptb.cli import commands
@@ -14,7 +15,21 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message}; see `{self.prog} --help`\n")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    # Before Python 3.13, argparse misses an optional positional that comes after an option.
+    for name, default in (("file", "-"), ("prefix", None)):
+        is_value = rest[:-1] == ["--"] or (len(rest) == 1 and not re.match(r"-\S+$", rest[0]))
+        if is_value and getattr(arguments, name, "") == default:
+            setattr(arguments, name, rest[-1])
+            rest = []
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
+
+
+def _build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="ptb", description="Train and use an LSTM language model.")
     parser.add_argument("--version", action="version", version=f"ptb-lm {VERSION}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")

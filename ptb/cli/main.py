@@ -17,9 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     log, training = logging.getLogger("ptb"), False
     try:
         with prepare_streams(), handling_stop_signals(_stop):
-            from ptb.cli.arguments import build_parser  # slow enough to meet a Ctrl-C
+            from ptb.cli.arguments import parse  # slow enough to meet a Ctrl-C
 
-            arguments = build_parser().parse_args(argv)
+            arguments = parse(argv)
             training = arguments.command.__name__ == "train"
             log.setLevel(logging.INFO)
             # TensorFlow's helpers give the root logger a handler of their own.
