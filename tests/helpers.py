@@ -93,8 +93,8 @@ def write_words(path, types, tokens):
     return path
 
 
-def tokenizer(name="whitespace", vocabulary=None, **settings):
-    return Tokenizer(ptb.Config(tokenizer=name, **settings), vocabulary, respell=2)
+def tokenizer(name="whitespace", vocabulary=None, typed=False, **settings):
+    return Tokenizer(ptb.Config(tokenizer=name, **settings), vocabulary, respell=2, drop_markers=typed)
 
 
 def read_splits(data, name="whitespace", **settings):

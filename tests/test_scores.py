@@ -36,8 +36,23 @@ def test_an_unknown_word_costs_its_spelling(model):
     assert literal.oov == closed.oov == 1
 
 
-def test_markers_and_tags(model):
-    assert model.score("<s> the fox </s>").surprisals == model.score("the fox").surprisals
+@pytest.mark.parametrize("name", ["whitespace", "words", "characters", "subwords"])
+def test_every_command_drops_sentence_markers(name, models, tmp_path):
+    def results(start, end):
+        model, line = models[name], f"{start}the fox{end}"
+        (tmp_path / "text").write_text(f"{line}\n{line}\n")
+        return (
+            model.score(line).surprisals,
+            model.predict(f"{start}the"),
+            model.generate(f"{line}\n{start}the", 5, seed=0),
+            model.hidden_states(line).tokens,
+            model.evaluate(text=tmp_path / "text").perplexity,
+        )
+
+    assert results("<s> ", " </s>") == results("", "")
+
+
+def test_a_tag_is_unknown(model):
     assert model.score("the [fox] fox").tokens == ["the", "<unk>", "fox", "<eos>"]
     assert [score.text for score in model.score_lazily("the fox")] == ["the fox"]
 

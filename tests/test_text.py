@@ -110,7 +110,7 @@ def test_lossless_tokenizers_give_any_text_back(text, name):
 @given(ANY_TEXT, st.sampled_from(["whitespace", "words", "characters", "subwords"]), st.booleans())
 def test_offsets_lie_in_the_line_and_in_order(text, name, old):
     vocabulary, version = (SUBWORDS, 2) if name == "subwords" else (LIKE_PTB, 2 - old)
-    tokens, offsets = align(tokenizer(name, vocabulary, tokenizer_version=version), text, True)
+    tokens, offsets = align(tokenizer(name, vocabulary, True, tokenizer_version=version), text)
     assert len(tokens) == len(offsets)
     assert all(0 <= start <= stop <= len(text) for start, stop in offsets)
 
@@ -125,8 +125,14 @@ def test_offsets_lie_in_the_line_and_in_order(text, name, old):
 )
 def test_offsets_point_at_what_was_typed(name, sources):
     typed = "<s> “It’s $5,”  Cafe\u0301 </s>"
-    _, offsets = align(tokenizer(name, LIKE_PTB), typed, True)
+    _, offsets = align(tokenizer(name, LIKE_PTB, typed=True), typed)
     assert "|".join(typed[start:stop] for start, stop in offsets) == sources
+
+
+def test_markers_stay_for_a_model_that_knows_them():
+    words = ["<s>", "the", "</s>"]
+    marked = Vocabulary(["<eos>", "<unk>", *words])
+    assert tokenizer("whitespace", marked, typed=True).split(" ".join(words)) == words
 
 
 def test_flags_take_linear_time():

@@ -35,8 +35,9 @@ def print_scores(model: "Model", batches: Iterator[list[str]], args: Namespace) 
         if args.format == "nbest":
             pairs = [[*canonical(line).split(maxsplit=1), ""] for line in lines]
             keys, lines = [pair[0] for pair in pairs], [pair[1].strip() for pair in pairs]
-        scored = scorer.words(lines)
-        if args.format != "words":
+        if args.format == "words":
+            scored = scorer.words(lines)
+        else:
             scored = ((score, []) for score in scorer.sentences(lines))
         for place, (score, words) in enumerate(scored):
             if not keys and is_blank(score.text):

@@ -109,10 +109,11 @@ def _read_text(run: SavedRun, path: Path, as_is: bool) -> tuple[Stream, int]:
     passage = CleanText([path], run.manifest.config).whole()
     if not as_is and path.is_file() and sha256_of(path) in run.manifest.corpus_sha256.values():
         as_is = run.manifest.origin != "run"  # one of the run's own files is read as it was then
-    text, fitting, changed = encode(passage, run.tokenizer(as_is=True)), run.tokenizer(as_is), 0
+    text, fitting = encode(passage, run.tokenizer(as_is=True)), run.tokenizer(as_is)
+    changed = sum(map(fitting.count_markers, passage.chunks()))
     if fitting.respeller:
         pairs = zip(text.types, text.type_counts().tolist(), strict=True)
-        changed = sum(count for word, count in pairs if fitting.respeller.changes(word))
+        changed += sum(n for word, n in pairs if word != "</s>" and fitting.respeller.changes(word))
         # Text that is tokenized as the model's was, such as WikiText, is not typed text.
         if fitting.name == "whitespace" and not fitting.respeller.drops_punctuation:
             changed *= changed > FITS_AS_IS * len(text)

@@ -75,7 +75,7 @@ class LineScorer:
         self, run: SavedRun, scorer: Scorer, as_is: bool, closed_vocabulary: bool, context: bool
     ) -> None:
         self._scorer, self._vocabulary = scorer, run.vocabulary
-        self._tokenizer, self._as_is = run.tokenizer(as_is), as_is
+        self._tokenizer = run.tokenizer(as_is)
         self._closed, self._context = closed_vocabulary, context
         self._history = scorer.fresh_history(run.vocabulary.eos)
         self._numbers = itertools.count(1)
@@ -106,7 +106,7 @@ class LineScorer:
             text = checked(text, "the text").rstrip("\r\n")
             # A lossless model reads indents and spaces as part of the text.
             text = text if self._tokenizer.lossless else text.strip()
-            block.append(_Line(text, *align(self._tokenizer, text, not self._as_is)))
+            block.append(_Line(text, *align(self._tokenizer, text)))
             tokens += len(block[-1].tokens) + 1
             if tokens >= BLOCK_TOKENS:
                 yield block

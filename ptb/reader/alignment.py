@@ -1,7 +1,6 @@
 """Finding each token of a line in the line as it was typed."""
 
 import itertools
-import re
 
 import regex
 
@@ -12,17 +11,12 @@ from ptb.reader.vocabulary import SPACE
 
 Offsets = list[tuple[int, int]]
 
-_START_MARKER, _END_MARKER = re.compile(r"\s*<s>(?:\s+|$)"), re.compile(r"(?<!\S)</s>\s*$")
 
-
-def align(tokenizer: Tokenizer, typed: str, drop_markers: bool) -> tuple[list[str], Offsets]:
+def align(tokenizer: Tokenizer, typed: str) -> tuple[list[str], Offsets]:
     """A line's tokens, and each one's start and stop in characters."""
-    line, shift = canonical(typed), 0
+    line = canonical(typed)
     places = None if line == typed else _typed_places(typed)
-    if drop_markers and "s>" in line:
-        end, start = _END_MARKER.search(line), _START_MARKER.match(line)
-        shift = start.end() if start else 0
-        line = line[shift : end.start()].rstrip() if end else line[shift:]
+    line, shift = tokenizer.unmarked(line)
     tokens = tokenizer.cut(line)
     offsets = _tile(tokens, line) if tokenizer.lossless else _search(tokens, line)
     if tokenizer.respeller and not tokenizer.respeller.knows(tokens):

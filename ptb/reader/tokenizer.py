@@ -20,6 +20,9 @@ _TOKENS = {  # by tokenizer and version
     ("characters", 1): regex.compile(rf"<unk>|<eos>|{_GRAPHEME}"),
     ("characters", 2): regex.compile(rf"<unk>|{_GRAPHEME}"),
 }
+# The <s> and </s> that other toolkits put around a sentence, with the spaces beside them.
+_START_MARKER = re.compile(r"^[^\S\n]*<s>(?:[^\S\n]+|$)", re.MULTILINE)
+_END_MARKER = re.compile(r"(?<!\S)</s>[^\S\n]*$", re.MULTILINE)
 _OTHER_UNK = re.compile(r"(?<!\S)<unk>(?!\S)", re.IGNORECASE)
 _UNWRITABLE = re.compile(rf"[^\S ]|{SPACE}")  # in a token; these go by their bytes
 _BYTE = re.compile(rb"<0x([0-9A-F]{2})>")
@@ -33,7 +36,11 @@ class Tokenizer:
     """With `respell`, tokens that the vocabulary lacks are respelt in the way of its own text."""
 
     def __init__(
-        self, config: Config, vocabulary: Vocabulary | None = None, respell: int = 0
+        self,
+        config: Config,
+        vocabulary: Vocabulary | None = None,
+        respell: int = 0,
+        drop_markers: bool = False,
     ) -> None:
         """`respell` is the version of the respelling rules, or 0 for none."""
         self.name, self._version = config.tokenizer, config.tokenizer_version
@@ -48,6 +55,22 @@ class Tokenizer:
             self.respeller = Respeller(vocabulary, self.whole_words, respell)
         if vocabulary and (self.respeller or self.name == "subwords"):
             self.identity += (vocabulary.sha256(), respell)
+        self._drops_markers = drop_markers and not (vocabulary and "<s>" in vocabulary)
+        self.identity += ("unmarked",) * self._drops_markers
+
+    def unmarked(self, line: str, continued: bool = False) -> tuple[str, int]:
+        """A line without its `<s>` and `</s>`, if those are dropped, and where that part starts."""
+        if not self._drops_markers or "s>" not in line:
+            return line, 0
+        start, end = not continued and _START_MARKER.match(line), _END_MARKER.search(line)
+        shift = start.end() if start else 0
+        return line[shift : end.start()].rstrip() if end else line[shift:], shift
+
+    def count_markers(self, text: str) -> int:
+        """How many `unmarked` would drop from the text's lines."""
+        if not self._drops_markers or "s>" not in text:
+            return 0
+        return len(_START_MARKER.findall(text)) + len(_END_MARKER.findall(text))
 
     def cut(self, line: str, continued: bool = False) -> list[str]:
         """A line's tokens, before any respelling. `continued` is for the rest of a long line."""
@@ -69,6 +92,7 @@ class Tokenizer:
         return list(find(line.replace(" ", SPACE)))
 
     def split(self, line: str, continued: bool = False, ended: bool = True) -> list[str]:
+        line, _ = self.unmarked(line, continued)
         tokens = self.cut(line, continued)
         if not (ended or self.whole_words or self.lossless) and tokens and line[-1].isspace():
             tokens.append(SPACE)  # version 1 drops a space at the end of a line, and this goes on

@@ -24,8 +24,8 @@ class SavedRun:
     vocabulary: Vocabulary
 
     @classmethod
-    def open(cls, path: PathLike) -> Self:
-        folder = RunFolder(path)
+    def open(cls, run: PathLike | RunFolder) -> Self:
+        folder = run if isinstance(run, RunFolder) else RunFolder(run)
         manifest = folder.read_manifest()
         return cls(folder, manifest, folder.read_vocabulary(manifest))
 
@@ -34,7 +34,8 @@ class SavedRun:
 
     @cached_property
     def _tokenizers(self) -> list[Tokenizer]:
-        return [Tokenizer(self.manifest.config, self.vocabulary, respell) for respell in (2, 0)]
+        model = self.manifest.config, self.vocabulary
+        return [Tokenizer(*model, respell=2, drop_markers=True), Tokenizer(*model)]
 
     def corpus_tokenizer(self) -> Tokenizer:
         """New text for another run's model is respelt, as all text given to that model is."""

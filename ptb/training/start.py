@@ -4,6 +4,7 @@ import functools
 import json
 import logging
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,6 +60,8 @@ def agree_on_start(request: Request, replicas: Replicas) -> Start:
     """Only the chief touches the run folder, so hosts need not share a disk."""
     if replicas.is_chief:
         start = _resume(request) if request.folder.has_trained() else _begin(request)
+        if replicas.workers == 1:
+            return start
         vocabulary = start.run.vocabulary
         parts = (json.dumps(start.run.manifest.model_dump()), start.progress.model_dump_json())
         record = "\n".join([*parts, vocabulary.subword_model.hex(), *vocabulary.words]).encode()
@@ -98,8 +101,9 @@ def _begin(request: Request) -> Start:
 
     precision, notes = choose_precision(config), describe(corpus, passages, config)
     if request.planned:
-        text, machine = Stream(texts["train"], vocabulary), None
+        machine = None
         if request.minutes:
+            text = Stream(texts["train"], vocabulary)
             pace = functools.partial(seconds_per_token, text, precision, 60 * request.minutes)
             machine = plan.Machine(began + 60 * request.minutes, precision, pace)
         config = plan.plan(config, request.given, texts, machine, fine_tuning=bool(source))
@@ -124,8 +128,8 @@ def _begin(request: Request) -> Start:
 
 def _resume(request: Request) -> Start:
     folder, init_from = request.folder, request.init_from
-    run = SavedRun.open(folder.path)
-    run = SavedRun(folder, manifest := run.manifest, run.vocabulary)
+    run = SavedRun.open(folder)
+    manifest = run.manifest
     if manifest.origin == "tf1":
         raise PtbError(f"{folder.path} is an import; give it to --init-from, with another --out")
     if init_from is not None and RunFolder(init_from).exists():
@@ -136,7 +140,7 @@ def _resume(request: Request) -> Start:
                 f"{init_from}; choose another --out, or resume without --init-from"
             )
     mend = f"Choose another --out, or resume with its text and --config {folder.config_file}."
-    epochs = _inherit(request, manifest.config, []).max_max_epoch
+    epochs = _as_resumed(request, manifest).max_max_epoch
     if epochs != manifest.config.max_max_epoch and manifest.config.cooldown:
         mend = f"With cooldown, the rate depends on the run's length, so that is fixed. {mend}"
     elif epochs != manifest.config.max_max_epoch:
@@ -175,8 +179,7 @@ def _streams(texts: Texts, vocabulary: Vocabulary, config: Config) -> dict[str, 
 
 def _check_same(request: Request, manifest: Manifest, other: str, mend: str) -> None:
     """Refuse a config or corpus that differs from a manifest's."""
-    inherited = [*FORMAT_1_SETTINGS, *INHERITED * (manifest.origin == "run")]
-    ours = _inherit(request, manifest.config, inherited)
+    ours = _as_resumed(request, manifest)
     differences = _differences(manifest.config, ours, list(Config.model_fields))
     if request.minutes not in (None, manifest.minutes):
         differences.append(f"--minutes is {manifest.minutes or 'unset'} there")
@@ -189,10 +192,14 @@ def _check_same(request: Request, manifest: Manifest, other: str, mend: str) -> 
         raise PtbError(f"{other}: {', '.join(differences)}\n{mend}")
 
 
-def _inherit(request: Request, source: Config, keys: list[str]) -> Config:
+def _as_resumed(request: Request, manifest: Manifest) -> Config:
+    """The request's config, with what the run has decided in place of the keys not given."""
+    decided = [*FORMAT_1_SETTINGS, *INHERITED * (manifest.origin == "run")]
+    return _inherit(request, manifest.config, Config.model_fields if request.planned else decided)
+
+
+def _inherit(request: Request, source: Config, keys: Iterable[str]) -> Config:
     """The request's config, with the source's values for those keys that were not given."""
-    if request.planned and keys is not INHERITED:  # a plan is made once
-        keys = list(Config.model_fields)
     unset = set(keys) - request.given
     return request.config.model_copy(update={key: getattr(source, key) for key in unset})
 
