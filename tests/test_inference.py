@@ -78,7 +78,7 @@ def test_any_lengths_share_a_few_compilations(trained):
     model = ptb.load(trained)
     for length in (*range(8), *range(48, 500, 7), 5000):
         assert len(model.score("fox " * length).tokens) == length + 1
-    assert model.scorer._figures.cache_info().currsize == 4
+    assert model._sequences._figures.cache_info().currsize == 4
 
 
 def test_a_score_is_the_sum_of_predictions(tied):

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import ptb
 from ptb.inference import sentences
+from ptb.inference.prefixes import PrefixTree
 from tests.helpers import CORPUS, made_up_paragraphs, train_tiny, write_book, write_zero_run
 
 LINES = [line.strip() for line in (CORPUS / "ptb.train.txt").read_text().splitlines()]
@@ -114,15 +115,25 @@ def test_stepping_context_and_hidden_states_agree(name, models, monkeypatch):
             model.step(states, bad)
 
 
-def test_shared_beginnings_are_scored_once(model, monkeypatch):
+def test_shared_beginnings_are_scored_once(model):
     lines = [f"{' '.join(LINES[:5])} {word}" for word in model.vocabulary.words[1:30]] * 9
-    rows, side_by_side = [], model.scorer._side_by_side
-    monkeypatch.setattr(
-        model.scorer, "_side_by_side", lambda *a: rows.append(len(a[0])) or side_by_side(*a)
-    )
     scores = model.score(lines)
-    assert sum(rows) == len(scores[0].tokens) - 2 + 2 * 29
     np.testing.assert_allclose(scores[40].surprisals, model.score(lines[40]).surprisals, atol=1e-4)
+    tree = PrefixTree([model.vocabulary.encode(["<eos>", *score.tokens]) for score in scores])
+    assert len(tree.grow(999).targets) == len(scores[0].tokens) - 2 + 2 * 29
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1), st.integers(1, 4))
+def test_each_prefix_is_one_node_of_the_tree(sequences, steps):
+    tree, read, prefixes = PrefixTree([*map(np.array, sequences)]), [[]], []
+    while len(tree.places):
+        inputs, parents, *nodes = tree.grow(steps)
+        for target, row, step in zip(*nodes, strict=True):
+            prefixes.append((*read[parents[row]], *inputs[row, : step + 1], target))
+        read = [[*read[parent], *row] for parent, row in zip(parents, inputs, strict=True)]
+    expected = [tuple(ids[:stop]) for ids in sequences for stop in range(2, len(ids) + 1)]
+    assert [prefixes[node] for node in tree.nodes if node >= 0] == expected
+    assert len(prefixes) == len(set(expected))
 
 
 def test_the_words_format_and_offsets(cli, trained, model, tmp_path):

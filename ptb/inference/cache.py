@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ptb.inference.scorer import Span, in_blocks
+from ptb.inference.scorer import Span
 from ptb.model.network import compiled
 
 POSITIONS = 2000
@@ -48,7 +48,7 @@ def _mix(losses: np.ndarray, votes: np.ndarray, strength: float | np.ndarray) ->
 def _votes(spans: Iterable[Span], thetas: np.ndarray) -> Iterator[tuple[Span, np.ndarray]]:
     """Blocks of the stream, each with the cache's `[thetas, tokens]` chances of its targets."""
     keys = words = None
-    for span in in_blocks(spans, BLOCK):
+    for span in _in_blocks(spans, BLOCK):
         first, padding = keys is None, BLOCK - len(span.targets)
         if first:
             keys, words = tf.zeros([POSITIONS, span.outputs.shape[1]]), tf.fill([POSITIONS], -1)
@@ -58,6 +58,18 @@ def _votes(spans: Iterable[Span], thetas: np.ndarray) -> Iterator[tuple[Span, np
         if first:
             votes[:, 0] = np.exp(-span.losses[0])  # an empty cache defers to the model
         yield span, votes
+
+
+def _in_blocks(spans: Iterable[Span], size: int) -> Iterator[Span]:
+    """The same tokens, in spans of one size but for the last."""
+    rest = None
+    for span in spans:
+        rest = span if rest is None else Span(*map(np.concatenate, zip(rest, span, strict=True)))
+        while len(rest.targets) >= size:
+            yield Span(*(part[:size] for part in rest))
+            rest = Span(*(part[size:] for part in rest))
+    if rest and len(rest.targets):
+        yield rest
 
 
 @compiled

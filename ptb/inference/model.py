@@ -16,6 +16,7 @@ from ptb.inference.explanation import Explanation, explain
 from ptb.inference.generation import Sampler
 from ptb.inference.scorer import Scorer
 from ptb.inference.sentences import LineScorer, SentenceScore, WordScore
+from ptb.inference.sequences import SequenceScorer
 from ptb.inference.stepping import Stepper
 from ptb.model.memory import check_fits
 from ptb.model.network import Network, compiled
@@ -53,7 +54,11 @@ class Model:
         self.vocabulary = run.vocabulary
         self.network = network = Network(self.config, read_weights(run, checkpoint))
         breaks = functools.partial(word_breaks, run.vocabulary)
-        self.scorer = Scorer(network, None if run.tokenizer(True).whole_words else breaks)
+        self.scorer = Scorer(network)
+        self._sequences = SequenceScorer(
+            network, None if run.tokenizer(True).whole_words else breaks
+        )
+        self._one_line = run.manifest.line_ends in (0, 1)
         self._sampler, self._stepper = Sampler(network), Stepper(network)
         self._next_word = compiled(lambda output: tf.nn.log_softmax(network.logits(output)))
 
@@ -96,9 +101,10 @@ class Model:
             closed_vocabulary: An unknown word costs `<unk>` alone, without its spelling.
             context: Carry state from line to line, and start afresh after a blank line.
         """
-        if self.run.manifest.line_ends in (0, 1):
+        if self._one_line:
+            self._one_line = False  # once is enough
             log.warning("This model was trained on one line, so <eos> costs it far too much")
-        return LineScorer(self.run, self.scorer, as_is, closed_vocabulary, context)
+        return LineScorer(self.run, self._sequences, as_is, closed_vocabulary, context)
 
     @property
     def embeddings(self) -> np.ndarray:

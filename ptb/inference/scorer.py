@@ -1,7 +1,7 @@
-"""Per-token losses of streams and of sequences of ids, in float32."""
+"""Per-token losses of a stream, in float32."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -16,9 +16,7 @@ from ptb.reader.stream import Stream
 from ptb.runtime import claim_runtime
 
 SHORT_WINDOW = 32
-LONE_WINDOWS = (8, 12, 16, 20, 24, 28, 32, 40, 48, 64)  # a sentence is one, barely padded
 LEAST_ROW_TOKENS = 4096
-FEW_ROWS = 4  # so few sequences are quicker one at a time than side by side
 
 
 class Span(NamedTuple):
@@ -34,57 +32,18 @@ class Span(NamedTuple):
         return cls(targets[real], losses.numpy()[real].astype(np.float64), outputs.numpy()[real])
 
 
-def in_blocks(spans: Iterable[Span], size: int) -> Iterator[Span]:
-    """The same tokens, in spans of one size but for the last."""
-    rest = None
-    for span in spans:
-        rest = span if rest is None else Span(*map(np.concatenate, zip(rest, span, strict=True)))
-        while len(rest.targets) >= size:
-            yield Span(*(part[:size] for part in rest))
-            rest = Span(*(part[size:] for part in rest))
-    if rest and len(rest.targets):
-        yield rest
-
-
-class History(NamedTuple):
-    """Where a text has come to: a state, and the ids still to be read from there."""
-
-    state: np.ndarray
-    ids: np.ndarray
+def window_tokens(vocab_size: int) -> int:
+    """A large window uses the softmax's matrix well, but its logits must be held."""
+    return 1024 if vocab_size <= 2**14 else 384 if vocab_size <= 2**16 else 128
 
 
 class Scorer:
-    """It keeps to a few window shapes, since each new one costs a compilation.
-
-    A token's figures are its loss; and with `details`, the entropy before it, and the loss of
-    the event that it is any of the tokens that `breaks` marks.
-    """
-
-    def __init__(self, network: Network, breaks: Callable[[], np.ndarray] | None = None) -> None:
+    def __init__(self, network: Network) -> None:
         self.network = network
-        # At 10,000 words this keeps XLA's scratch space under the 32 MiB that glibc will reuse.
-        self.window_tokens = 384 if network.vocab_size <= 2**16 else 128
+        self.window_tokens = window_tokens(network.vocab_size)
         self._zero = network.zero_state(1).numpy()
         self._outputs = compiled(network.outputs)
         self._softmax = compiled(lambda outputs, targets: network.softmax(outputs, targets)[0])
-
-        def figures_of(outputs: tf.Tensor, targets: tf.Tensor, details: bool) -> tf.Tensor:
-            losses, logits = network.softmax(outputs, targets)
-            columns = [tf.reshape(losses, [-1])]
-            if details:
-                logs = tf.nn.log_softmax(logits)
-                chances = tf.exp(logs)
-                share = tf.reduce_sum(chances * breaks(), 1) if breaks else tf.ones_like(columns[0])
-                columns += [-tf.reduce_sum(chances * logs, 1), -tf.math.log(share + 1e-37)]
-            return tf.stack(columns, axis=1)
-
-        def figures(window: tf.Tensor, state: tf.Tensor, details: bool) -> tuple[tf.Tensor, ...]:
-            outputs, state = network.outputs(window[:, :-1], state)
-            return figures_of(outputs, window[:, 1:], details), state
-
-        self._figures_of = compiled(figures_of)
-        # Concrete functions are quicker to call, and TensorFlow does not warn of their number.
-        self._figures = functools.cache(compiled(figures).get_concrete_function)
 
     def stream(self, stream: Stream, rows: int = 1, steps: int | None = None) -> Iterator[Span]:
         """Every token after the first, once. In one row, they come in order."""
@@ -148,90 +107,3 @@ class Scorer:
         for window in (*ids[:whole].reshape(-1, 1, SHORT_WINDOW), *ids[whole:, None, None]):
             outputs, state = self._outputs(window, state)
         return outputs.numpy()[:, -1], state
-
-    def sequences(self, sequences: list[np.ndarray], details: bool = False) -> list[np.ndarray]:
-        """Each one's figures after its first id, from a zero state. Shared starts share work."""
-        if len(sequences) <= 1:
-            return [self._alone(ids, self._zero, details, LONE_WINDOWS)[0] for ids in sequences]
-        lengths = np.array([len(sequence) for sequence in sequences])
-        ids, starts = np.concatenate(sequences).astype(np.int64), np.cumsum(lengths) - lengths
-        figures = np.zeros((len(ids), 3 if details else 1), np.float32)
-        nodes = np.full(len(ids), -1)  # each token's place among those that the tree scores
-
-        def rounds() -> Iterator[Span]:
-            """The sequences form a tree. Each round takes all of its branches one token further."""
-            live, branch = np.arange(len(lengths)), np.zeros_like(lengths)
-            states, done = self._zero, 0
-            for depth in range(1, lengths.max()):
-                going_on = lengths[live] > depth
-                live, branch = live[going_on], branch[going_on]
-                places, ends = starts[live] + depth, starts[live] + lengths[live]
-                if len(live) <= FEW_ROWS:
-                    for place, end, row in zip(places, ends, branch, strict=True):
-                        rest, state = ids[place - 1 : end], states[:, :, [row]]
-                        figures[place:end], _ = self._alone(rest, state, details)
-                    return
-                parents, keys = branch, branch << 42 | ids[places - 1] << 21 | ids[places]
-                _, first, branch = np.unique(keys, return_index=True, return_inverse=True)
-                outputs, states = self._side_by_side(ids[places[first] - 1], states, parents[first])
-                nodes[places], done = done + branch, done + len(first)
-                yield Span(ids[places[first]], np.zeros(len(first)), outputs)
-
-        def score(span: Span) -> np.ndarray:
-            rows = np.minimum(np.arange(self.window_tokens), len(span.targets) - 1)[None]
-            return np.asarray(self._figures_of(span.outputs[rows], span.targets[rows], details))
-
-        # The softmax takes full windows, beside the rounds.
-        with ThreadPoolExecutor(2) as helpers:
-            if scored := list(helpers.map(score, in_blocks(rounds(), self.window_tokens))):
-                figures[nodes >= 0] = np.concatenate(scored)[nodes[nodes >= 0]]
-        return [part[1:] for part in np.split(figures, starts[1:])]
-
-    def fresh_history(self, first_id: int) -> History:
-        return History(self._zero, np.array([first_id]))
-
-    def follow(
-        self, history: History, ids: np.ndarray, details: bool
-    ) -> tuple[np.ndarray, History]:
-        """The figures of ids that go on from a history, and the history after them."""
-        figures, after = self._alone(np.append(history.ids, ids), history.state, details)
-        return figures[len(history.ids) - 1 :], after
-
-    def _side_by_side(
-        self, inputs: np.ndarray, states: np.ndarray, rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs and states of one step of many inputs, from those rows of `states`."""
-        claim_runtime()
-        outputs, next_states, done = [], [], 0
-        while done < len(rows):
-            size = 128 if len(rows) - done > 64 else 32
-            chosen = np.minimum(np.arange(done, done + size), len(rows) - 1)
-            ids = inputs[chosen, None].astype(np.int32)
-            output, state = self._outputs(ids, states.take(rows[chosen], axis=2))
-            outputs.append(np.asarray(output)[:, 0])
-            next_states.append(np.asarray(state))
-            done += size
-        return np.concatenate(outputs)[: len(rows)], np.concatenate(next_states, axis=2)
-
-    def _alone(
-        self, ids: np.ndarray, state: np.ndarray, details: bool, sizes: tuple[int, ...] = ()
-    ) -> tuple[np.ndarray, History]:
-        """The last window is padded, so the history is that of its start."""
-        parts, done, targets = [], 0, len(ids) - 1
-        steps = next((size for size in sizes if size >= targets), SHORT_WINDOW)
-        padded = np.append(ids, np.zeros(steps + 1, ids.dtype))
-        while True:
-            size = self.window_tokens if targets - done > self.window_tokens else steps
-            figures, after = self._window(padded[None, done : done + size + 1], state, details)
-            parts.append(figures)
-            if done + size >= targets:
-                return np.concatenate(parts)[:targets], History(state, ids[done:])
-            done, state = done + size, after
-
-    def _window(self, ids: np.ndarray, state: np.ndarray, details: bool) -> list[np.ndarray]:
-        claim_runtime()
-        specs = tf.TensorSpec(ids.shape, tf.int32), tf.TensorSpec(state.shape)
-        results = self._figures(*specs, details)(
-            tf.constant(ids.astype(np.int32)), tf.constant(state), details
-        )
-        return [np.asarray(result) for result in results]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptb.inference.scorer import Scorer
+from ptb.inference.sequences import SequenceScorer
 from ptb.perplexity import perplexity
 from ptb.reader.alignment import Offsets, align
 from ptb.reader.lines import checked, is_blank
@@ -72,7 +72,12 @@ class LineScorer:
     """Scores lines in order. With `context`, it carries state on, from one call to the next too."""
 
     def __init__(
-        self, run: SavedRun, scorer: Scorer, as_is: bool, closed_vocabulary: bool, context: bool
+        self,
+        run: SavedRun,
+        scorer: SequenceScorer,
+        as_is: bool,
+        closed_vocabulary: bool,
+        context: bool,
     ) -> None:
         self._scorer, self._vocabulary = scorer, run.vocabulary
         self._tokenizer = run.tokenizer(as_is)
@@ -96,7 +101,7 @@ class LineScorer:
             if self._context:
                 figures = self._in_context(block, ids, details)
             else:
-                figures = self._scorer.sequences(ids, details)
+                figures = self._scorer.score(ids, details)
             for line, rows in zip(block, figures, strict=True):
                 yield self._sentence(line, rows[:, 0].tolist()), rows
 
@@ -125,7 +130,7 @@ class LineScorer:
         ]
         first, self._history = self._scorer.follow(self._history, documents[0], details)
         inner = [np.append(self._vocabulary.eos, document) for document in documents[1:-1]]
-        parts = [first, *self._scorer.sequences(inner, details)]
+        parts = [first, *self._scorer.score(inner, details)]
         if len(documents) > 1:
             fresh = self._scorer.fresh_history(self._vocabulary.eos)
             last, self._history = self._scorer.follow(fresh, documents[-1], details)
