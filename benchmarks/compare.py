@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +13,7 @@ import ptb
 from benchmarks.race import ROUNDS, Outcome, command_for, race, seconds_until
 from ptb.cli.startup import start_tensorflow
 from ptb.config import load_config
+from ptb.model.weights import weight_shapes
 from ptb.run.saved import SavedRun
 
 SHAPES = {
@@ -56,24 +58,32 @@ class Benchmark:
 
     def train(self) -> None:
         for precision in dict.fromkeys([self.precision, "float32"]):
-            peak = race({"work": "multiply", "precision": precision}, [COMMAND])[COMMAND]
-            print_row("Matrix peak, GFLOP/s", precision, f"{peak.median / 1e9:.0f}")
+            peak = matrix_peak(precision)
             for preset in ("small", "medium", "large"):
                 job = self.job("train", preset, precision=precision)
                 contenders = [COMMAND, *torch_modes(precision)]
                 if preset == "small":
                     contenders += [PYTHON, ("keras_peer", f"{precision}, XLA")]
                 best = print_race(f"Train {preset}, {precision}", race(job, contenders), True)
-                hidden, layers = job["config"]["hidden_size"], job["config"]["num_layers"]
-                limit = peak.median / (6 * hidden * (8 * hidden * layers + job["vocab_size"]))
+                limit = peak / operations_per_token(job)
                 print_row("", "The limit", f"{limit:,.0f}", f"{limit / best:.2f}x")
+
+    def presets(self) -> None:
+        """No peer has these recipes, so they are set against the limit."""
+        peak = matrix_peak(self.precision)
+        sizes = ("quick", 10_000), ("quick", 250_000), ("fast", 10_000), ("best", 10_000)
+        for preset, words in sizes:
+            job = self.job("train", preset, vocab_size=words)
+            ours = race(job, [COMMAND])[COMMAND]
+            share = f"{ours.median * operations_per_token(job) / peak:.0%} of the limit"
+            print_row(
+                f"Train {preset}, {job['vocab_size']:,} words", "ptb-lm", f"{ours:,.0f}", share
+            )
 
     def variants(self) -> None:
         for settings in VARIANTS:
-            job, name = (
-                self.job("train", "small", **settings),
-                "{} {}".format(*next(iter(settings.items()))),
-            )
+            job = self.job("train", "small", **settings)
+            name = ", ".join(f"{key} {value}" for key, value in settings.items())
             print_race(f"Train small, {name}", race(job, [COMMAND, *torch_modes(self.precision)]))
 
     def use(self) -> None:
@@ -113,6 +123,21 @@ class Benchmark:
             print_row("", "PyTorch, float32", f"{theirs:.1f}", "1.00x")
 
 
+def matrix_peak(precision: str) -> float:
+    peak = race({"work": "multiply", "precision": precision}, [COMMAND])[COMMAND].median
+    print_row("Matrix peak, GFLOP/s", precision, f"{peak / 1e9:.0f}")
+    return peak
+
+
+def operations_per_token(job: dict) -> int:
+    """Each matrix is in one product going forward and two going back."""
+    config = ptb.Config(**job["config"])
+    shapes = weight_shapes(config, config.sampled_words or job["vocab_size"])
+    if not config.tied_size:
+        del shapes["embedding"]
+    return 6 * sum(math.prod(shape) for shape in shapes.values() if len(shape) == 2)
+
+
 def torch_modes(precision: str) -> list[tuple[str, str]]:
     return [("torch_peer", f"{precision}, allocator{extra}") for extra in ("", ", compiled")]
 
@@ -133,7 +158,7 @@ def print_row(*cells: str) -> None:
 
 
 def main() -> None:
-    parts = ("train", "variants", "use", "shapes", "launch", "files")
+    parts = ("train", "presets", "variants", "use", "shapes", "launch", "files")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args().only

@@ -1,9 +1,11 @@
-# Well below the tutorial's large model, for those who can wait.
+# The lowest perplexity, for those who can wait.
 num_layers: 1
 hidden_size: 640
 tied_size: 256
 shortcut: true
 state_gate: true
+mogrifier_rounds: 3
+trace_decay: 0.98
 init_scale: 0.08
 unigram_bias: true
 neighbour_init: 0.12
@@ -26,7 +28,7 @@ embedding_damping: 0.5
 weight_decay: 0.06
 max_grad_norm: 16
 
-max_max_epoch: 44
+max_max_epoch: 48
 warmup_steps: 100
 cooldown: 0.7
 lr_decay: 1

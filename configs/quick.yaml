@@ -1,7 +1,8 @@
 # Better than the tutorial's small model, from one epoch.
 num_layers: 1
-hidden_size: 224
-tied_size: 160
+hidden_size: 208
+tied_size: 176
+trace_decay: 0.98
 init_scale: 0.2
 unigram_bias: true
 neighbour_init: 0.22

@@ -68,6 +68,12 @@ class Config(BaseModel):
     )
     shortcut: bool = _model_key(False, "Let the projection read the input word's embedding too.")
     state_gate: bool = _model_key(False, "Let a layer's input scale the h that it meets.")
+    mogrifier_rounds: int = _model_key(
+        0, "Rounds in which h and a layer's input scale each other.", ge=0, le=16
+    )
+    trace_decay: float = _model_key(
+        0.0, "Add recent words to the output, fading by this factor; 0 for none.", ge=0, le=0.999
+    )
     input_keep_prob: float | None = _key(
         None, "Share kept on the embedding's output; `keep_prob` if unset.", gt=0, le=1
     )
@@ -126,7 +132,7 @@ class Config(BaseModel):
         for key in ("momentum", "square_momentum", "embedding_damping", "weight_decay"):
             if key in changed and self.optimizer != "adamw":
                 raise ValueError(f"{key} needs `optimizer: adamw`")
-        for key in ("shortcut", "projection_keep_prob"):
+        for key in ("shortcut", "trace_decay", "projection_keep_prob"):
             if key in changed and not self.tied_size:
                 raise ValueError(f"{key} needs a `tied_size`")
         if self.tokenizer == "subwords" and self.tokenizer_version == 1:

@@ -43,6 +43,8 @@ MODERN = {
     "tied_size": 8,
     "shortcut": True,
     "state_gate": True,
+    "mogrifier_rounds": 2,
+    "trace_decay": 0.8,
     "optimizer": "adamw",
     "learning_rate": 0.02,
     "weight_decay": 0.1,
@@ -94,7 +96,9 @@ def write_words(path, types, tokens):
 
 
 def tokenizer(name="whitespace", vocabulary=None, typed=False, **settings):
-    return Tokenizer(ptb.Config(tokenizer=name, **settings), vocabulary, respell=2, drop_markers=typed)
+    return Tokenizer(
+        ptb.Config(tokenizer=name, **settings), vocabulary, respell=2, drop_markers=typed
+    )
 
 
 def read_splits(data, name="whitespace", **settings):

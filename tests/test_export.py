@@ -62,7 +62,10 @@ def assert_scores_alike(program, run, folder):
         np.testing.assert_allclose(values, expected, atol=1e-5)
 
 
-def test_a_saved_model_runs_on_tensorflow_and_on_litert(cli, trained, tmp_path):
+@pytest.mark.parametrize("modern", [False, True])
+def test_a_saved_model_runs_on_tensorflow_and_on_litert(modern, cli, trained, tmp_path):
+    if modern:
+        trained = train_tiny(tmp_path / "run", max_steps=9, **MODERN).run
     assert cli("export", trained, tmp_path / "out").status == 0
     assert "not empty" in cli("export", trained, tmp_path / "out").err
     assert_scores_alike(SAVED_MODEL, trained, tmp_path)

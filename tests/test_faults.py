@@ -181,8 +181,8 @@ def test_no_flipped_bit_changes_an_archive_unnoticed(tmp_path):
 
 def test_a_newer_format(stopped):
     manifest = json.loads((stopped / "run.json").read_text())
-    (stopped / "run.json").write_text(json.dumps(manifest | {"format": 3}))
-    with pytest.raises(ptb.PtbError, match=r"format 3.*upgrade"):
+    (stopped / "run.json").write_text(json.dumps(manifest | {"format": 4}))
+    with pytest.raises(ptb.PtbError, match=r"format 4.*upgrade"):
         ptb.load(stopped)
 
 

@@ -154,10 +154,8 @@ def test_an_ensemble_averages_probabilities(model, tied, zero):
 def test_the_caches_distribution_sums_to_one(history, monkeypatch):
     monkeypatch.setattr(cache, "POSITIONS", 8)
     random = np.random.default_rng(0)
-    outputs, words = (
-        np.float32(random.normal(size=(history + 1, 4))),
-        random.integers(5, size=history),
-    )
+    outputs = np.float32(random.normal(size=(history + 1, 4)))
+    words = random.integers(5, size=history)
     total = 0
     for word in range(5):
         run = Span(np.append(words, word), np.full(history + 1, np.log(5)), outputs)

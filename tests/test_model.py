@@ -17,8 +17,11 @@ VOCAB, BATCH, STEPS, HIDDEN = 23, 3, 6, 10
 
 def plain_formula(network, ids, state):
     """A step at a time, with TensorFlow's own gradients: the textbook LSTM, or Keras's GRU."""
-    config, layers = network.config, [tf.unstack(layer) for layer in tf.unstack(state)]
-    outputs = []
+    config, outputs = network.config, []
+    layers = [tf.unstack(layer) for layer in tf.unstack(state[: config.num_layers])]
+    if config.trace_decay:
+        trace = tf.concat([part for row in state[config.num_layers :] for part in row], axis=1)
+        trace, unused = trace[:, : config.tied_size], trace[:, config.tied_size :]
     for t in range(STEPS):
         x = embedded = tf.gather(network.weights["embedding"], ids[:, t])
         for n, parts in enumerate(layers):
@@ -35,20 +38,32 @@ def plain_formula(network, ids, state):
             c, h = parts
             if config.state_gate:
                 h *= 2 * tf.sigmoid(x @ w["gate_w"] + w["gate_b"])
+            for r in range(config.mogrifier_rounds):
+                gate = 2 * tf.sigmoid((x if r % 2 else h) @ w[f"round{r}_w"] + w[f"round{r}_b"])
+                x, h = (x, h * gate) if r % 2 else (x * gate, h)
             i, j, f, o = tf.split(x @ w["input_w"] + h @ w["recurrent_w"] + w["b"], 4, axis=1)
             c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(j)
             x = tf.sigmoid(o) * tf.tanh(c)
             layers[n] = [c, x]
-        outputs.append(tf.concat([x, embedded], 1) if config.shortcut else x)
+        w, h = network.weights, x
+        if config.tied_size:
+            x = tf.concat([h, embedded], 1) if config.shortcut else h
+            x = x @ w["projection_w"] + w["projection_b"]
+        if decay := config.trace_decay:
+            write = 2 * tf.sigmoid(h @ w["trace_write_w"] + w["trace_write_b"])
+            trace = decay * trace + (1 - decay**2) ** 0.5 * write * embedded
+            x += tf.sigmoid(h @ w["trace_read_w"] + w["trace_read_b"]) * trace
+        outputs.append(x)
+    if config.trace_decay:
+        parts = tf.split(tf.concat([trace, 0 * unused], 1), 2 * (len(state) - len(layers)), axis=1)
+        layers += [parts[n : n + 2] for n in range(0, len(parts), 2)]
     return tf.stack(outputs, axis=1), tf.stack(layers)
 
 
 def plain_logits(network, rows):
     w = network.weights
-    if not network.config.tied_size:
-        return rows @ w["softmax_w"] + w["softmax_b"]
-    narrow = rows @ w["projection_w"] + w["projection_b"]
-    return narrow @ tf.transpose(w["embedding"]) + w["softmax_b"]
+    kernel = tf.transpose(w["embedding"]) if network.config.tied_size else w["softmax_w"]
+    return rows @ kernel + w["softmax_b"]
 
 
 def results(settings, precision=None):
@@ -79,7 +94,14 @@ def results(settings, precision=None):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"cell": "gru"}, {"tied_size": 7}, {"tied_size": 7, "shortcut": True, "state_gate": True}],
+    [
+        {},
+        {"cell": "gru"},
+        {"tied_size": 7},
+        {"tied_size": 7, "shortcut": True, "state_gate": True},
+        {"tied_size": 7, "state_gate": True, "mogrifier_rounds": 3, "trace_decay": 0.8},
+        {"tied_size": 25, "num_layers": 1, "trace_decay": 0.5},  # wider than a layer's state
+    ],
 )
 def test_outputs_and_gradients_equal_a_plain_formula(settings):
     for fast, plain in zip(results(settings, "float32"), results(settings), strict=True):
@@ -123,7 +145,13 @@ def test_small_has_the_tutorials_parameters():
 def test_every_key_that_shapes_the_weights_is_inherited():
     config = Config(tied_size=5)
     for key, value in config:
-        changed = {bool: lambda x: not x, int: lambda x: x + 1}.get(type(value), lambda x: x)(value)
+        changed = (
+            not value
+            if isinstance(value, bool)
+            else value + 1
+            if isinstance(value, int | float)
+            else value
+        )
         other = config.model_copy(update={key: "gru" if key == "cell" else changed})
         assert key in INHERITED or weight_shapes(other, 9) == weight_shapes(config, 9), key
 

@@ -58,6 +58,7 @@ def test_more_text_gets_more_width_and_less_dropout():
     small, large = planned(20_000), planned(100_000_000)
     assert small.hidden_size < large.hidden_size
     assert small.input_keep_prob < large.input_keep_prob
+    assert small.mogrifier_rounds > large.mogrifier_rounds == 0
     assert large.max_max_epoch * large.epoch_share >= 1
 
 

@@ -102,7 +102,7 @@ def test_stepping_context_and_hidden_states_agree(name, models, monkeypatch):
     for before, token in itertools.pairwise(["<eos>", *tokens]):
         log_probabilities, states = model.step(states[[2, 0, 1]], [before] * 3)
         stepped.append(log_probabilities[1, model.vocabulary.ids[token]])
-        hidden.append(states[1, :, -1])
+        hidden.append(states[1, : model.config.num_layers, -1])
     expected = [value for score in scores[:9] for value in score.log_probabilities]
     np.testing.assert_allclose(stepped, expected, atol=1e-4)
     np.testing.assert_allclose(model.score(LINES[0]).surprisals, scores[0].surprisals, atol=1e-4)

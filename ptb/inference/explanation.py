@@ -32,6 +32,7 @@ class Explanation:
     hidden_size: int
     tied_size: int  # 0 if the model has no projection
     shortcut: bool
+    trace: bool
     logits_shape: tuple[int, int]
     # One row of the logits
     row: int
@@ -90,6 +91,7 @@ def explain(
         hidden_size=network.config.hidden_size,
         tied_size=network.config.tied_size,
         shortcut=network.config.shortcut,
+        trace=bool(network.config.trace_decay),
         logits_shape=(logits.shape[0], logits.shape[1]),
         row=row,
         sequence=row // num_steps,

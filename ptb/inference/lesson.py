@@ -44,6 +44,8 @@ def _projection(e: "Explanation") -> str:
     return (
         f"\n   A projection takes {source} to width {e.tied_size},"
         "\n   because this model's dense layer shares the embedding's weights."
+        + "\n   A fading sum of the embeddings of recent words is added to it."
+        * e.trace
     )
 
 

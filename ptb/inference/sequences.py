@@ -103,14 +103,15 @@ class SequenceScorer:
         self, parts: Iterator[tuple[np.ndarray, np.ndarray]], details: bool
     ) -> list[np.ndarray]:
         """The figures of outputs and their targets, in full windows, while more are being made."""
-        jobs, waiting, (full, small) = [], [], self._softmax_rows
+        jobs, (full, small) = [], self._softmax_rows
+        waiting: list[tuple[np.ndarray, np.ndarray]] = []
 
         def submit(last: bool) -> None:
             outputs, targets = map(np.concatenate, zip(*waiting, strict=True))
             count = len(targets) if last else len(targets) // full * full
             for rows in _padded_ranges(count, full, small):
-                window = outputs[None, rows], targets[None, rows]
-                jobs.append(helper.submit(self._figures_of, *window, details))
+                window = outputs[None, rows], targets[None, rows], details
+                jobs.append(helper.submit(self._figures_of, *window))
             waiting[:] = [(outputs[count:], targets[count:])]
 
         with ThreadPoolExecutor(1) as helper:

@@ -54,7 +54,7 @@ class Stepper:
 
     def hidden_states(self, ids: np.ndarray) -> np.ndarray:
         claim_runtime()
-        state, parts = self._network.zero_state(1), []
+        state, parts = self._network.zero_state(1)[: self._network.config.num_layers], []
         for window in np.pad(ids, (0, -len(ids) % STEPS)).reshape(-1, 1, STEPS):
             (_, *layers), state = self._layers(window, state)
             parts.append(np.concatenate(layers, axis=1))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 State = list[tf.Tensor]
+Dense = Callable[[str, tf.Tensor], tf.Tensor]  # the dense layer of that name
 Equations = Callable[[tf.Tensor, tf.Tensor, State], State]
 
 
@@ -53,3 +54,13 @@ def gru(from_input: tf.Tensor, from_state: tf.Tensor, state: State) -> State:
     reset = sigmoid(x_r + h_r)
     candidate = tf.tanh(x_n + reset * h_n)
     return [update * h + (1 - update) * candidate]
+
+
+def mogrify(dense: Dense, x: tf.Tensor, h: tf.Tensor, rounds: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """x and h scale each other in turn, before a cell meets them (Melis et al., 2020)."""
+    for n in range(rounds):
+        if n % 2 == 0:
+            x *= 2 * sigmoid(dense(f"round{n}", h))
+        else:
+            h *= 2 * sigmoid(dense(f"round{n}", x))
+    return x, h

@@ -26,6 +26,8 @@ def estimate_bytes(config: Config, vocab_size: int, work: Work) -> int:
         "explain": (2, tokens * (4 * vocab_size + 3 * gates)),
         "train": (7 if config.optimizer == "adamw" else 4, tokens * (2 * words + 3 * gates)),
     }[work]
+    if config.trace_decay and work != "use":
+        floats += config.num_steps**2
     return 4 * (copies * count_parameters(config, vocab_size) + floats)
 
 

@@ -21,9 +21,8 @@ def neighbour_vectors(text: Stream, width: int, seed: int) -> tuple[np.ndarray, 
     ranks = np.full(len(counts), len(words))
     ranks[words] = np.arange(len(words))
     places = np.arange(min(len(text), MAX_TOKENS))
-    gap = max(len(text) - MAX_TOKENS, 0) // (
-        MAX_TOKENS // RUN_TOKENS
-    )  # spreads a large text's runs
+    # A large text is read in runs, with gaps between them.
+    gap = max(len(text) - MAX_TOKENS, 0) // (MAX_TOKENS // RUN_TOKENS)
     ranked = ranks[text[places + places // RUN_TOKENS * gap]]
 
     pairs = (ranked[:-1], ranked[1:]), (ranked[1:], ranked[:-1])

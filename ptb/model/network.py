@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from ptb.config import Config
 from ptb.loss import sequence_loss_by_example
-from ptb.model.cells import CELLS
-from ptb.model.noise import Noise
-from ptb.model.products import dense, rows_of
-from ptb.model.recurrence import recur
+from ptb.model.layer import run_layer
+from ptb.model.noise import Noise, drop
+from ptb.model.products import dense, dense_at_each_step, rows_of
 from ptb.model.sampling import Sample
+from ptb.model.trace import run_trace
 from ptb.model.weights import Weights, state_shape
 from ptb.runtime import claim_runtime
 
@@ -56,13 +56,19 @@ class Network(tf.Module):
         self, ids: tf.Tensor, state: tf.Tensor, noise: Noise | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The first half of `losses`: what the softmax layer reads, and the next state."""
-        config, (layers, state) = self.config, self.layers(ids, state, noise)
+        config, dtype = self.config, self.product_dtype
+        layers, after = self.layers(ids, state, noise)
         values = tf.concat([layers[-1], layers[0]], axis=2) if config.shortcut else layers[-1]
-        values = tf.transpose(values, [1, 0, 2])
         if config.tied_size:
-            values = self._dense(values, "projection_w", "projection_b")
-            values = _drop(values, config.projection_keep_prob, noise)
-        return values, state
+            kernel, bias = self.weights["projection_w"], self.weights["projection_b"]
+            values = dense_at_each_step(values, kernel, bias, dtype)
+            values = drop(values, config.projection_keep_prob, noise)
+        if config.trace_decay:
+            words = tf.gather(self.weights["embedding"], tf.transpose(ids))
+            given = self._weights_of("trace"), words, layers[-1], state[config.num_layers :]
+            recalled, trace = run_trace(config, *given, noise, dtype)
+            values, after = values + recalled, tf.concat([after, trace], axis=0)
+        return tf.transpose(values, [1, 0, 2]), after
 
     def layers(
         self, ids: tf.Tensor, state: tf.Tensor, noise: Noise | None = None
@@ -70,7 +76,8 @@ class Network(tf.Module):
         """The embedded ids and each layer's h, as `[steps, batch, width]`; and the next state."""
         values, states = [self._embed(tf.transpose(ids), noise)], []
         for layer in range(self.config.num_layers):
-            h, after = self._layer(f"{self.config.cell}{layer}", values[-1], state[layer], noise)
+            given = self._weights_of(f"{self.config.cell}{layer}"), values[-1], state[layer]
+            h, after = run_layer(self.config, *given, noise, self.product_dtype)
             values.append(h)
             states.append(after)
         return values, tf.stack(states)
@@ -110,36 +117,11 @@ class Network(tf.Module):
         config, values = self.config, tf.gather(self.weights["embedding"], ids)
         if noise and config.word_keep_prob < 1:
             values = noise.dropout(values, config.word_keep_prob, places=ids[..., None])
-        return _drop(values, config.input_keep_prob or config.keep_prob, noise)
+        return drop(values, config.input_keep_prob or config.keep_prob, noise)
 
-    def _layer(
-        self, name: str, inputs: tf.Tensor, state: tf.Tensor, noise: Noise | None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        config = self.config
-        from_inputs = self._dense(inputs, f"{name}_input_w", f"{name}_b")
-        kernel = _drop(self.weights[f"{name}_recurrent_w"], config.recurrent_keep_prob, noise)
-        bias = self.weights.get(f"{name}_recurrent_b")
-
-        scales = None
-        if config.state_gate:
-            # The half of a Mogrifier LSTM (Melis et al., 2020) that needs no earlier step.
-            scales = 2 * tf.sigmoid(self._dense(inputs, f"{name}_gate_w", f"{name}_gate_b"))
-        if noise and config.state_keep_prob < 1:
-            mask = noise.dropout(tf.ones_like(state[-1]), config.state_keep_prob)
-            scales = mask * (tf.ones_like(inputs[..., :1]) if scales is None else scales)
-
-        cell = CELLS[config.cell]
-        outputs, state = recur(cell, from_inputs, state, kernel, bias, scales, self.product_dtype)
-        return _drop(outputs, config.keep_prob, noise), state
-
-    def _dense(self, inputs: tf.Tensor, kernel: str, bias: str) -> tf.Tensor:
-        """A dense layer with the named weights, on the last axis of `[a, b, width]` inputs."""
-        rows = dense(rows_of(inputs), self.weights[kernel], self.weights[bias], self.product_dtype)
-        return tf.reshape(rows, [tf.shape(inputs)[0], tf.shape(inputs)[1], rows.shape[1]])
-
-
-def _drop(values: tf.Tensor, keep_prob: float, noise: Noise | None) -> tf.Tensor:
-    return noise.dropout(values, keep_prob) if noise and keep_prob < 1 else values
+    def _weights_of(self, part: str) -> dict[str, tf.Variable]:
+        names = (name for name in self.weights if name.startswith(f"{part}_"))
+        return {name.removeprefix(f"{part}_"): self.weights[name] for name in names}
 
 
 def compiled(function: Callable[..., Any]) -> Any:

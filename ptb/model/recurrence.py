@@ -1,6 +1,6 @@
-"""Running any cell over a window, and backpropagation through time.
+"""Running any recurrent step over a window, and backpropagation through time.
 
-TensorFlow differentiates the cell. It could differentiate the loop too, but would add up the
+TensorFlow differentiates the step. It could differentiate the loop too, but would add up each
 kernel's gradient step by step, where one product after the loop is much faster.
 """
 
@@ -9,85 +9,99 @@ from typing import Any
 
 import tensorflow as tf
 
-from ptb.model.cells import Cell, State
+from ptb.model.cells import Dense, State
 from ptb.model.products import packed, product, rows_of, unpacked, weight_gradients
 
-Records = list[tf.Tensor]
+Tensors = list[tf.Tensor]
+Step = Callable[[Dense, Tensors, State], State]
 
 
 def recur(
-    cell: Cell,
-    from_inputs: tf.Tensor,  # [steps, batch, gates * hidden]
-    state: tf.Tensor,  # [parts, batch, hidden]
-    kernel: tf.Tensor,  # [hidden, gates * hidden]
-    bias: tf.Tensor | None,  # [gates * hidden]
-    scales: tf.Tensor | None,  # [steps, batch, hidden], on h where it meets the kernel
+    step: Step,  # calls each dense layer once, by name
+    inputs: Tensors,  # each [steps, batch, width]
+    state: State,
+    layers: dict[str, Tensors],  # a kernel, and perhaps a bias; the widest comes first
     dtype: tf.DType,  # of the products' inputs
-) -> tuple[tf.Tensor, tf.Tensor]:
+) -> tuple[tf.Tensor, State]:
     """Each step's h, `[steps, batch, hidden]`, and the last state."""
-    first, narrow_kernel = (
-        tf.unstack(state, cell.state_parts),
-        tf.cast(tf.convert_to_tensor(kernel), dtype),
-    )
-    bias = None if bias is None else tf.convert_to_tensor(bias)
+    layers = {name: [*map(tf.convert_to_tensor, weights)] for name, weights in layers.items()}
+    kernels = {name: tf.cast(weights[0], dtype) for name, weights in layers.items()}
 
-    def scaled(h: tf.Tensor, t: tf.Tensor) -> tf.Tensor:
-        return h if scales is None else h * tf.gather(scales, t)
+    def forward(t: tf.Tensor, first_input: tf.Tensor, before: State) -> tuple[State, Any]:
+        operands, results = {}, {}
 
-    def forward(t: tf.Tensor, from_input: tf.Tensor, before: State) -> tuple[State, Records]:
-        from_state = product(scaled(before[-1], t), narrow_kernel, dtype)
-        if bias is not None:
-            from_state += bias
-        after = cell.advance(from_input, from_state, before)
-        return after, [packed(from_state, dtype), *after]
+        def dense(name: str, x: tf.Tensor) -> tf.Tensor:
+            y = sum(layers[name][1:], start=product(x, kernels[name], dtype))
+            operands[name], results[name] = packed(x, dtype), packed(y, dtype)
+            return y
 
-    if from_inputs.shape[0] == 1:  # no loop, so an exported step converts to other runtimes
-        after, _ = forward(0, from_inputs[0], first)
-        return after[-1][None], tf.stack(after)
+        after = step(dense, [first_input, *_at(t, inputs[1:])], before)
+        return after, ([results[name] for name in layers], operands, after)
+
+    if inputs[0].shape[0] == 1:  # no loop, so an exported step converts to other runtimes
+        after, _ = forward(0, inputs[0][0], state)
+        return after[-1][None], after
 
     @tf.custom_gradient
     def run(*_differentiable: tf.Tensor) -> Any:
-        last, (from_states, *afters) = _scan(forward, from_inputs, first)
+        last, (results, operands, afters) = _scan(forward, inputs[0], state)
 
-        def gradient(d_outputs: tf.Tensor, d_last: tf.Tensor) -> list[tf.Tensor]:
-            befores = [tf.concat([a[None], b[:-1]], 0) for a, b in zip(first, afters, strict=True)]
+        def gradient(d_outputs: tf.Tensor, *d_last: tf.Tensor) -> Tensors:
+            befores = [tf.concat([a[None], b[:-1]], 0) for a, b in zip(state, afters, strict=True)]
 
-            def backward(t: tf.Tensor, from_state: tf.Tensor, d_after: State) -> Any:
-                d_after = [*d_after[:-1], d_after[-1] + tf.gather(d_outputs, t)]
-                before = [tf.gather(parts, t) for parts in befores]
-                given = [tf.gather(from_inputs, t), unpacked(from_state, dtype), before]
+            def backward(t: tf.Tensor, first_result: tf.Tensor, d_after: State) -> Any:
+                recorded = dict(zip(layers, [first_result, *_at(t, results[1:])], strict=True))
+                given, d_results = [_at(t, inputs), _at(t, befores)], {}
+
+                def dense(name: str, x: tf.Tensor) -> tf.Tensor:
+                    """Gives the recorded result, and keeps its gradient for after the loop."""
+
+                    def d_operand(d_result: tf.Tensor) -> tf.Tensor:
+                        d_results[name] = d_result
+                        return product(d_result, kernels[name], dtype, transpose_b=True)
+
+                    replay = tf.custom_gradient(
+                        lambda _: (unpacked(recorded[name], dtype), d_operand)
+                    )
+                    return replay(x)
+
                 with tf.GradientTape() as tape:
                     tape.watch(given)
-                    after = cell.advance(*given)
-                d_input, d_state, d_before = tape.gradient(after, given, d_after, "zero")
-                d_h = product(d_state, narrow_kernel, dtype, transpose_b=True)
-                kept = packed(d_state, dtype)  # an LSTM's two gradients are one tensor
-                records = [kept, kept if d_input is d_state else packed(d_input, dtype), d_h]
-                return [*d_before[:-1], d_before[-1] + scaled(d_h, t)], records
+                    after = step(dense, *given)
+                d_after = [*d_after[:-1], d_after[-1] + tf.gather(d_outputs, t)]
+                d_inputs, d_before = tape.gradient(after, given, d_after, "zero")
+                wanted = [*(d_results[name] for name in layers), *d_inputs]
+                once = {id(d): packed(d, dtype) for d in wanted}  # an LSTM's two are one tensor
+                return d_before, [once[id(d)] for d in wanted]
 
-            d_first, (*d_gates, d_h) = _scan(backward, from_states, tf.unstack(d_last), True)
-            d_states, d_inputs = (unpacked(record, dtype) for record in d_gates)
-            met = befores[-1] if scales is None else befores[-1] * scales
-            d_kernel, d_bias = weight_gradients(rows_of(met), rows_of(d_states), dtype)
-            gradients = d_inputs, tf.stack(d_first), d_kernel, d_bias, d_h * befores[-1]
-            return [d for d, x in zip(gradients, arguments, strict=True) if x is not None]
+            d_state, records = _scan(backward, results[0], list(d_last), reverse=True)
+            d_results = [unpacked(record, dtype) for record in records]
+            gradients = [*d_results[len(layers) :], *d_state]
+            for name, d_result in zip(layers, d_results, strict=False):
+                rows = rows_of(unpacked(operands[name], dtype)), rows_of(d_result)
+                gradients += weight_gradients(*rows, dtype)[: len(layers[name])]
+            return gradients
 
-        return (afters[-1], tf.stack(last)), gradient
+        return (afters[-1], *last), gradient
 
-    arguments = from_inputs, state, kernel, bias, scales
-    outputs, last_state = run(*(tf.convert_to_tensor(x) for x in arguments if x is not None))
-    return outputs, last_state
+    outputs, *last = run(*inputs, *state, *(w for weights in layers.values() for w in weights))
+    return outputs, last
+
+
+def _at(t: tf.Tensor, sequences: Tensors) -> Tensors:
+    return [tf.gather(sequence, t) for sequence in sequences]
 
 
 def _scan(
-    step: Callable[..., tuple[State, Records]],
+    step: Callable[..., tuple[State, Any]],
     inputs: tf.Tensor,
     state: State,
     reverse: bool = False,
-) -> tuple[State, Records]:
+) -> tuple[State, Any]:
     """Loop `state, records = step(t, inputs[t], state)`. Gives the last state, and all records."""
     steps = tf.shape(inputs)[0]
-    _, examples = step(0, inputs[0], state)  # only traced: nothing uses its values
+    _, layout = step(0, inputs[0], state)  # only traced: nothing uses its values
+    examples = tf.nest.flatten(layout)
     # A tensor that is recorded twice is stored once.
     places = [next(n for n, x in enumerate(examples) if x is record) for record in examples]
 
@@ -100,6 +114,7 @@ def _scan(
 
     def body(count: tf.Tensor, now: tf.Tensor, state: State, arrays: Any) -> Any:
         state, records = step(time(count), now, state)
+        records = tf.nest.flatten(records)
         arrays = {n: array.write(time(count), records[n]) for n, array in arrays.items()}
         # Fetched a step ahead: fused into the cell, the lookup would stop XLA from vectorising it.
         return count + 1, fetch(arrays, count + 1), state, arrays
@@ -110,4 +125,4 @@ def _scan(
     start = 0, fetch(arrays, 0), state, arrays
     *_, state, arrays = tf.while_loop(lambda count, *_: count < steps, body, start)
     stacked = {n: array.stack() for n, array in arrays.items()}
-    return state, [stacked[n] for n in places]
+    return state, tf.nest.pack_sequence_as(layout, [stacked[n] for n in places])

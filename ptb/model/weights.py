@@ -15,19 +15,18 @@ Weights = dict[str, np.ndarray]
 
 
 def state_shape(config: Config, batch_size: Any) -> tuple[Any, ...]:
-    """`[layers, parts, batch, hidden]`. An LSTM's parts are c and h."""
-    return config.num_layers, CELLS[config.cell].state_parts, batch_size, config.hidden_size
+    """`[layers, parts, batch, hidden]`. An LSTM's parts are c and h. A trace is a further layer."""
+    parts, hidden = CELLS[config.cell].state_parts, config.hidden_size
+    trace_layers = math.ceil(config.tied_size / (parts * hidden)) if config.trace_decay else 0
+    return config.num_layers + trace_layers, parts, batch_size, hidden
 
 
 def weight_shapes(config: Config, vocab_size: int) -> dict[str, tuple[int, ...]]:
     cell, hidden, width = CELLS[config.cell], config.hidden_size, config.embedding_size
     shapes: dict[str, tuple[int, ...]] = {"embedding": (vocab_size, width)}
     for layer in range(config.num_layers):
-        name, inputs, gates = (
-            f"{config.cell}{layer}",
-            hidden if layer else width,
-            cell.gates * hidden,
-        )
+        name, inputs = f"{config.cell}{layer}", hidden if layer else width
+        gates = cell.gates * hidden
         shapes[f"{name}_input_w"] = (inputs, gates)
         shapes[f"{name}_recurrent_w"] = (hidden, gates)
         shapes[f"{name}_b"] = (gates,)
@@ -35,6 +34,12 @@ def weight_shapes(config: Config, vocab_size: int) -> dict[str, tuple[int, ...]]
             shapes[f"{name}_recurrent_b"] = (gates,)
         if config.state_gate:
             shapes |= {f"{name}_gate_w": (inputs, hidden), f"{name}_gate_b": (hidden,)}
+        for n in range(config.mogrifier_rounds):
+            shape = (inputs, hidden) if n % 2 else (hidden, inputs)
+            shapes |= {f"{name}_round{n}_w": shape, f"{name}_round{n}_b": shape[1:]}
+    if config.trace_decay:
+        shapes |= {"trace_write_w": (hidden, 1), "trace_write_b": (1,)}
+        shapes |= {"trace_read_w": (hidden, width), "trace_read_b": (width,)}
     if config.tied_size:
         inputs = hidden + width if config.shortcut else hidden
         shapes |= {"projection_w": (inputs, width), "projection_b": (width,)}

@@ -33,11 +33,8 @@ def read_texts(
         texts = {split: encode(passages[split], tokenizer) for split in splits}
     for split in splits:
         if len(texts[split]) < 2:
-            place = (
-                corpus.files[split][0]
-                if len(corpus.files) > 1 and split in corpus.files
-                else corpus
-            )
+            has_file = len(corpus.files) > 1 and split in corpus.files
+            place = corpus.files[split][0] if has_file else corpus
             raise PtbError(f"{place} is empty or too short to give a {split} text")
     return texts
 
@@ -49,9 +46,8 @@ def learn_vocabulary(
     passages = passages or read_passages(corpus, config)
     if config.tokenizer == "subwords":
         vocabulary = learn_subwords(passages["train"].sample(SAMPLE_BYTES), config.vocab_size)
-        return vocabulary, read_texts(
-            corpus, config, Tokenizer(config, vocabulary), SPLITS, passages
-        )
+        tokenizer = Tokenizer(config, vocabulary)
+        return vocabulary, read_texts(corpus, config, tokenizer, SPLITS, passages)
     texts = read_texts(corpus, config, Tokenizer(config), SPLITS, passages)
     text = texts["train"]
     if advice := better_tokenizer(config.tokenizer, [text.types[c] for c in text.codes[:20_000]]):

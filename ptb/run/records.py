@@ -14,7 +14,7 @@ from ptb.reader.corpus import Corpus
 from ptb.reader.vocabulary import Vocabulary
 from ptb.version import VERSION
 
-FORMAT = 2
+FORMAT = 3
 # What format 1 did, in the keys that format 2 added.
 FORMAT_1_SETTINGS = {
     "join_lines": False,
@@ -106,8 +106,9 @@ class Manifest(BaseModel):
                 raise ValueError("its checksum differs")
             if fields["format"] == 1:
                 config, data = fields["config"] | FORMAT_1_SETTINGS, fields["data"]
-                fields |= {"format": 2, "config": config, "data": data and [data]}
-            return cls.model_validate(fields)
+                fields |= {"config": config, "data": data and [data]}
+            # The keys that format 3 added default to what format 2 did.
+            return cls.model_validate(fields | {"format": FORMAT})
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             reason = str(error).partition("\n")[0]
             raise DamagedError(f"{path} is damaged, edited or not ptb-lm's ({reason})") from error

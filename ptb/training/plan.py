@@ -21,6 +21,7 @@ BASE: Settings = {
     "tied_size": 96,
     "shortcut": True,
     "state_gate": True,
+    "trace_decay": 0.98,
     "unigram_bias": True,
     "neighbour_init": 0.15,
     "optimizer": "adamw",
@@ -36,7 +37,7 @@ LEAST_ROWS = 8  # every planned batch is a multiple of it
 MOST_PASSES, MOST_EPOCHS = 24, 12
 # Keys that a config may have only together with another.
 NEEDS_ADAMW = ("square_momentum", "embedding_damping", "weight_decay", "learning_rate")
-NEEDS_TYING = ("shortcut", "projection_keep_prob", "tied_size")
+NEEDS_TYING = ("shortcut", "trace_decay", "projection_keep_prob", "tied_size")
 
 
 class Machine(NamedTuple):
@@ -79,6 +80,8 @@ def plan(
     config = choose(_sizes(tokens, budget))
     if fine_tuning:
         config = choose({"learning_rate": round(config.learning_rate / 3, 4), "neighbour_init": 0})
+    if budget > MOST_PASSES * tokens * _reference_seconds(config):
+        config = choose({"mogrifier_rounds": 3})  # in a shorter run, more passes gain as much
     passes = min(budget / (tokens * _reference_seconds(config)), MOST_PASSES)
     if machine:
         pace = machine.seconds_per_token(choose(_regularisation(config, tokens, passes)))
@@ -150,7 +153,8 @@ def _reference_seconds(config: Config) -> float:
     """What a token costs in training: a fixed part, and the weights that it is multiplied by."""
     hidden, width = config.hidden_size, config.embedding_size
     layers = (5 * width + 4 * hidden) * hidden + (config.num_layers - 1) * 9 * hidden**2
-    return 20e-6 + 40e-12 * (layers + (hidden + width + config.sampled_words) * width)
+    seconds = 20e-6 + 40e-12 * (layers + (hidden + width + config.sampled_words) * width)
+    return seconds * (1 + 0.13 * config.mogrifier_rounds)
 
 
 def _multiple(value: float, unit: int) -> int:

@@ -86,10 +86,8 @@ def train(
             observer = stack.enter_context(ProgressDisplay()) if is_watched() else Observer()
         start = agree_on_start(request, replicas)
         trainer, recorder = Trainer(start, replicas, observer), Recorder()
-        progress, total = (
-            start.progress,
-            trainer.config.max_max_epoch * trainer.batches.steps_per_epoch,
-        )
+        progress = start.progress
+        total = trainer.config.max_max_epoch * trainer.batches.steps_per_epoch
         last_step = total if max_steps is None else min(max_steps, total)
         if folder.read_only and progress.step < last_step:
             raise PtbError(f"cannot write {folder.path}, and its run is not finished")
@@ -118,11 +116,8 @@ def _make_request(
     if config is None:
         if corpus.is_ptb:  # so that its perplexity stays the standard figure
             settings = {"tokenizer": "whitespace"} | settings
-        chosen, given, name = (
-            with_base(settings),
-            set(settings),
-            "ptb" if corpus.is_ptb else corpus.name,
-        )
+        chosen, given = with_base(settings), set(settings)
+        name = "ptb" if corpus.is_ptb else corpus.name
     else:
         if isinstance(config, Config):
             chosen = make_config(config.model_dump(exclude_unset=True) | settings)
