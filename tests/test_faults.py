@@ -14,6 +14,7 @@ import pytest
 import ptb
 from ptb.errors import DamagedError
 from ptb.run.archive import read_archive, write_archive
+from ptb.run.records import FORMAT
 from tests.helpers import (
     CORPUS,
     DROPOUT,
@@ -240,12 +241,18 @@ def test_a_format_1_run_on_one_wrapped_file_keeps_its_figures(name, cli, tmp_pat
     assert float(result.out.split()[-1]) == pytest.approx(expected["finished"], 1e-4)
 
 
-def test_format_2_opens_scores_and_resumes(tmp_path):
-    run = shutil.copytree(ROOT / "tests/data/run-format-2", tmp_path / "run")
+@pytest.mark.parametrize(
+    ("number", "log_probability", "bits"), [(2, -25.11699, 1.6609), (3, -25.41279, 1.6576)]
+)
+def test_a_planned_run_of_each_format_opens_scores_and_resumes(
+    number, log_probability, bits, tmp_path
+):
+    run = shutil.copytree(ROOT / f"tests/data/run-format-{number}", tmp_path / "run")
     score = ptb.load(run).score("She sees the old fox.")
-    assert score.log_probability == pytest.approx(-25.11699, abs=1e-4)
+    assert score.log_probability == pytest.approx(log_probability, abs=1e-4)
     result = ptb.train(data=ROOT / "tests/data/run-format-1-book/book.txt", out=run)
-    assert result.test_bits_per_byte == pytest.approx(1.6609, abs=1e-3)
+    assert result.test_bits_per_byte == pytest.approx(bits, abs=1e-3)
+    assert json.loads((run / "run.json").read_text())["format"] == FORMAT
 
 
 def test_format_1_opens_scores_and_resumes(tmp_path):

@@ -191,7 +191,7 @@ def test_adaptation_looks_only_backward_and_can_be_switched_off(kind, tied):
 
 
 def test_dynamic_evaluation_follows_its_formula(tied):
-    text, stream = tied.run.read_split("train"), stream_of(tied, LINES[:12])
+    text, stream = tied.run.read_split("train"), stream_of(tied, LINES[:20])
     network = Network(tied.config, dict(tied.network.weights))
 
     def gradients(inputs, targets, state):
@@ -201,11 +201,11 @@ def test_dynamic_evaluation_follows_its_formula(tied):
         found = tape.gradient(cost, dict(network.weights))
         return {n: tf.convert_to_tensor(g).numpy() for n, g in found.items()}, losses, state
 
-    (window,) = Batches(text, 32, 20)
+    (window,) = Batches(text, 32, 32)
     rms = {n: np.abs(g) for n, g in gradients(*window, network.zero_state(32))[0].items()}
     mean = np.concatenate([r.ravel() for r in rms.values()]).mean()
     rate, decay, state, expected = 0.01, 0.2, network.zero_state(1), []
-    for window in itertools.islice(Batches(stream, 1, 20), 3):
+    for window in itertools.islice(Batches(stream, 1, 32), 3):
         found, losses, state = gradients(*window, state)
         expected += losses.numpy()[0].tolist()
         for name, w in network.weights.items():
@@ -213,7 +213,7 @@ def test_dynamic_evaluation_follows_its_formula(tied):
             w.assign_add(pull - rate * found[name] / (rms[name] + mean))
     learner = dynamic.DynamicScorer(tied.network, text)
     actual = losses_of(learner.stream(stream, dynamic.DynamicSettings(rate, decay)))
-    np.testing.assert_allclose(actual[:60], expected, atol=1e-4)
+    np.testing.assert_allclose(actual[:96], expected, atol=1e-4)
 
 
 def test_adaptation_is_tuned_on_the_validation_text_alone(model, tmp_path):

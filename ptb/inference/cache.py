@@ -26,7 +26,10 @@ class CacheSettings(NamedTuple):
     strength: float
 
 
-def with_cache(spans: Iterable[Span], settings: CacheSettings) -> Iterator[Span]:
+USUAL = CacheSettings(theta=8, strength=0.08)
+
+
+def with_cache(spans: Iterable[Span], settings: CacheSettings = USUAL) -> Iterator[Span]:
     for span, votes in _votes(spans, np.array([settings.theta])):
         yield span._replace(losses=_mix(span.losses, votes[0], settings.strength))
 
@@ -41,7 +44,7 @@ def tune_cache(spans: Iterable[Span]) -> CacheSettings:
 
 
 def _mix(losses: np.ndarray, votes: np.ndarray, strength: float | np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(-np.logaddexp(np.log1p(-strength) - losses, np.log(strength * votes)))
 
 

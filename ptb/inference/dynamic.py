@@ -6,9 +6,10 @@ Here r is the root mean square of each weight's gradient on training text.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from ptb.bars import with_bar
@@ -17,10 +18,10 @@ from ptb.model.network import Network, compiled
 from ptb.reader.batches import NO_TARGET, Batches, covering_windows
 from ptb.reader.stream import Stream
 
-SEGMENT = 20
-STATISTICS_ROWS, STATISTICS_WINDOWS = 32, 50
-TUNING_SEGMENTS = 500
-MOST_MOVES = 6
+SEGMENT = 32
+STATISTICS_ROWS, STATISTICS_WINDOWS = 32, 32
+TUNING_SEGMENTS = 320
+MOST_MOVES = 10
 
 
 class DynamicSettings(NamedTuple):
@@ -28,7 +29,7 @@ class DynamicSettings(NamedTuple):
     decay: float
 
 
-FIRST_TRIAL = DynamicSettings(rate=8e-4, decay=0.003)
+FIRST_TRIAL = DynamicSettings(rate=2.4e-4, decay=0.003)
 
 
 class DynamicScorer:
@@ -50,25 +51,30 @@ class DynamicScorer:
             losses, outputs, state = self._learn(inputs, targets, state, knobs)
             yield Span.of_window(targets, losses, outputs)
 
-    def tune(self, validation_text: Stream) -> tuple[DynamicSettings, list[Span]]:
-        """Move the rate, then the decay, while the text's start scores better. Gives its spans."""
+    def tune(
+        self, validation_text: Stream, finish: Callable[[list[Span]], Iterable[Span]]
+    ) -> tuple[DynamicSettings, list[Span]]:
+        """Move the rate, then the decay, while the text's start scores better. Gives its spans.
 
-        def start(settings: DynamicSettings) -> list[Span]:
-            spans = itertools.islice(self.stream(validation_text, settings), TUNING_SEGMENTS)
-            return list(with_bar(spans, TUNING_SEGMENTS, lambda _: 1, "Trying a setting"))
+        `finish` is whatever will be done to the spans afterwards, which they are judged with.
+        """
 
-        def loss(spans: list[Span]) -> float:
-            return sum(span.losses.sum() for span in spans)
+        def attempt(settings: DynamicSettings) -> tuple[float, list[Span]]:
+            start = itertools.islice(self.stream(validation_text, settings), TUNING_SEGMENTS)
+            spans = list(with_bar(start, TUNING_SEGMENTS, lambda _: 1, "Trying a setting"))
+            loss = sum(span.losses.sum() for span in finish(spans))
+            return np.nan_to_num(loss, nan=np.inf), spans
 
-        best, best_spans = FIRST_TRIAL, start(FIRST_TRIAL)
-        for field, factor in (("rate", 2.0), ("decay", 3.0)):
+        best, (least_loss, best_spans) = FIRST_TRIAL, attempt(FIRST_TRIAL)
+        for field, factor in (("rate", 1.5), ("decay", 3.0)):
             first = best
-            for change in (factor, 1 / factor):
+            for change in (1 / factor, factor):
                 for _ in range(MOST_MOVES):
-                    trial = best._replace(**{field: getattr(best, field) * change})
-                    if not loss(spans := start(trial)) < loss(best_spans):
+                    trial = best._replace(**{field: float(f"{getattr(best, field) * change:.3g}")})
+                    loss, spans = attempt(trial)
+                    if loss >= least_loss:
                         break
-                    best, best_spans = trial, spans
+                    best, least_loss, best_spans = trial, loss, spans
                 if best != first:
                     break
         return best, best_spans

@@ -139,7 +139,8 @@ def _adapt(
     valid_spans: Iterable[Span] = itertools.islice(model.scorer.stream(valid), windows)
     if dynamic:
         learner = DynamicScorer(model.scorer.network, model.run.read_split("train", data))
-        steps, valid_spans = learner.tune(valid)
+        # A cache does part of the same job, so beside one a lower rate is best.
+        steps, valid_spans = learner.tune(valid, with_cache if cache else iter)
         spans = learner.stream(stream, steps)
         chosen |= {"dynamic_rate": steps.rate, "dynamic_decay": steps.decay}
     if cache:
