@@ -108,7 +108,7 @@ class Config(BaseModel):
         0, "Words in the training softmax, at least a window's tokens; 0 for all.", ge=0
     )
     sparse_from: int = _key(
-        50_000, "From this many words, a tied model updates the sample's alone; 0 for never.", ge=0
+        50_000, "From this vocabulary size, only sampled rows are updated; 0 for never.", ge=0
     )
 
     @field_validator("*", mode="before")
@@ -134,7 +134,8 @@ class Config(BaseModel):
                 raise ValueError(f"{key} needs `optimizer: adamw`")
         for key in ("shortcut", "trace_decay", "projection_keep_prob"):
             if key in changed and not self.tied_size:
-                raise ValueError(f"{key} needs a `tied_size`")
+                default = Config.model_fields[key].default
+                raise ValueError(f"{key} needs a `tied_size`; give one, or set {key} to {default}")
         if self.tokenizer == "subwords" and self.tokenizer_version == 1:
             raise ValueError("subwords need `tokenizer_version: 2`")
         return self

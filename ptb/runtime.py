@@ -27,6 +27,15 @@ def claim_runtime(start: bool = True) -> None:
         )
 
 
+def hide_gpus() -> None:
+    import tensorflow as tf
+
+    try:
+        tf.config.set_visible_devices([], "GPU")
+    except RuntimeError:
+        raise PtbError("num_gpus is 0, but TensorFlow has already started on a GPU") from None
+
+
 def _set_up(start: bool) -> None:
     import tensorflow as tf
 

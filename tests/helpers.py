@@ -96,9 +96,7 @@ def write_words(path, types, tokens):
 
 
 def tokenizer(name="whitespace", vocabulary=None, typed=False, **settings):
-    return Tokenizer(
-        ptb.Config(tokenizer=name, **settings), vocabulary, respell=2, drop_markers=typed
-    )
+    return Tokenizer(ptb.Config(tokenizer=name, **settings), vocabulary, 2, ("<s>", "</s>") * typed)
 
 
 def read_splits(data, name="whitespace", **settings):

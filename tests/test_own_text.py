@@ -10,9 +10,11 @@ import pytest
 
 import ptb
 from ptb.reader.batches import TrainingBatches
+from ptb.reader.corpus import Corpus
 from ptb.reader.encoding import Text
 from ptb.training import plan, start
 from tests.helpers import (
+    CORPUS,
     assert_same_run,
     clean_splits,
     read_splits,
@@ -134,3 +136,9 @@ def test_progress_shows_in_a_notebook(subwords, tmp_path, monkeypatch, capsys):
     assert "image/png" in page
     assert "bits per byte" in page
     assert str(subwords.explain()).startswith("1. The reader")
+
+
+def test_fine_tuning_on_ptb_takes_the_old_runs_model(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(Corpus, "is_ptb", True)
+    result = ptb.train(data=CORPUS, init_from=trained, out=tmp_path / "run", max_steps=0)
+    assert ptb.load(result.run).config.hidden_size == 12

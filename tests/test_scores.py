@@ -38,19 +38,27 @@ def test_an_unknown_word_costs_its_spelling(model):
 
 
 @pytest.mark.parametrize("name", ["whitespace", "words", "characters", "subwords"])
-def test_every_command_drops_sentence_markers(name, models, tmp_path):
+def test_every_command_drops_sentence_markers(name, models, cli, tmp_path):
     def results(start, end):
         model, line = models[name], f"{start}the fox{end}"
-        (tmp_path / "text").write_text(f"{line}\n{line}\n")
+        (path := tmp_path / "text").write_text(f"{line}\n{line}\n")
         return (
             model.score(line).surprisals,
             model.predict(f"{start}the"),
             model.generate(f"{line}\n{start}the", 5, seed=0),
-            model.hidden_states(line).tokens,
-            model.evaluate(text=tmp_path / "text").perplexity,
+            model.hidden_states(line if end else f"{line}\n").tokens,
+            model.evaluate(text=path).bits_per_byte,
+            cli("score", model.run.folder.path, path).err.splitlines()[-1],
         )
 
     assert results("<s> ", " </s>") == results("", "")
+
+
+@pytest.mark.parametrize("name", ["whitespace", "characters"])
+def test_a_model_keeps_the_markers_that_it_was_trained_on(name, tmp_path):
+    (data := tmp_path / "text.txt").write_text("the fox </s>\n" * 300)
+    model = ptb.load(train_tiny(tmp_path / "run", data=data, tokenizer=name, max_steps=0).run)
+    assert model.run.tokenizer(False).join(model.score("<s> the </s>").tokens) == "the </s>\n"
 
 
 def test_a_tag_is_unknown(model):

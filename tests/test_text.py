@@ -129,12 +129,6 @@ def test_offsets_point_at_what_was_typed(name, sources):
     assert "|".join(typed[start:stop] for start, stop in offsets) == sources
 
 
-def test_markers_stay_for_a_model_that_knows_them():
-    words = ["<s>", "the", "</s>"]
-    marked = Vocabulary(["<eos>", "<unk>", *words])
-    assert tokenizer("whitespace", marked, typed=True).split(" ".join(words)) == words
-
-
 def test_flags_take_linear_time():
     began = time.process_time()
     assert len(tokenizer("characters").split("🇫🇷" * 200_000)) == 200_000

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ptb.cli.output import print_json
 from ptb.perplexity import perplexity
 from ptb.reader.lines import canonical, is_blank
+from ptb.reader.markers import unmark
 
 if TYPE_CHECKING:
     from ptb.inference.model import Model
@@ -43,7 +44,7 @@ def print_scores(model: "Model", batches: Iterator[list[str]], args: Namespace) 
             if not keys and is_blank(score.text):
                 continue
             number += 1
-            summary.add(score)
+            summary.add(score, unmark(canonical(score.text), tokenizer.dropped_markers).text)
             if args.format == "words":
                 for word in words:
                     print_json(word._asdict()) if args.json else table.writerow(_word_row(word))
@@ -98,7 +99,7 @@ class _Summary:
     spelling: float = 0.0
     size: int = 0
 
-    def add(self, score: "SentenceScore") -> None:
+    def add(self, score: "SentenceScore", text_read: str) -> None:
         spelling = sum(score.spelling_losses)
         charged = 0 if score.closed_vocabulary else spelling
         unknown = (p for p, oov in zip(score.log_probabilities, score.is_oov, strict=True) if oov)
@@ -107,7 +108,7 @@ class _Summary:
         self.tokens += len(score.tokens)
         self.oov += score.oov
         self.spelling += spelling
-        self.size += len(canonical(score.text).encode()) + 1
+        self.size += len(text_read.encode()) + 1
 
     def __str__(self) -> str:
         bits = (self.loss + self.spelling) / math.log(2)

@@ -19,8 +19,10 @@ from ptb.inference.scorer import Scorer, Span
 from ptb.perplexity import perplexity
 from ptb.reader.corpus import Data, find_corpus
 from ptb.reader.encoding import encode
+from ptb.reader.markers import count_dropped
 from ptb.reader.splits import CleanText
 from ptb.reader.stream import Stream
+from ptb.reader.tokenizer import Tokenizer
 from ptb.reader.vocabulary import Vocabulary
 from ptb.run.saved import SavedRun
 
@@ -109,11 +111,12 @@ def _read_text(run: SavedRun, path: Path, as_is: bool) -> tuple[Stream, int]:
     passage = CleanText([path], run.manifest.config).whole()
     if not as_is and path.is_file() and sha256_of(path) in run.manifest.corpus_sha256.values():
         as_is = run.manifest.origin != "run"  # one of the run's own files is read as it was then
-    text, fitting = encode(passage, run.tokenizer(as_is=True)), run.tokenizer(as_is)
-    changed = sum(map(fitting.count_markers, passage.chunks()))
+    fitting, changed = run.tokenizer(as_is), 0
+    unmarking = Tokenizer(run.manifest.config, run.vocabulary, 0, fitting.dropped_markers)
+    text = encode(passage, unmarking)
     if fitting.respeller:
         pairs = zip(text.types, text.type_counts().tolist(), strict=True)
-        changed += sum(n for word, n in pairs if word != "</s>" and fitting.respeller.changes(word))
+        changed = sum(count for word, count in pairs if fitting.respeller.changes(word))
         # Text that is tokenized as the model's was, such as WikiText, is not typed text.
         if fitting.name == "whitespace" and not fitting.respeller.drops_punctuation:
             changed *= changed > FITS_AS_IS * len(text)
@@ -121,7 +124,8 @@ def _read_text(run: SavedRun, path: Path, as_is: bool) -> tuple[Stream, int]:
         text = encode(passage, fitting)
     if len(text) < 2:
         raise PtbError(f"{path} has no text to score")
-    return Stream(text, run.vocabulary), changed
+    markers, size = count_dropped(passage.chunks(), fitting.dropped_markers)
+    return Stream(replace(text, size=text.size - size), run.vocabulary), changed + markers
 
 
 def _adapt(

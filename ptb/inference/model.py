@@ -23,6 +23,7 @@ from ptb.model.network import Network, compiled
 from ptb.model.weights import Weights, weight_shapes
 from ptb.reader.corpus import Data
 from ptb.reader.lines import canonical, checked
+from ptb.reader.markers import unmark
 from ptb.reader.tokenizer import bytes_of, word_breaks
 from ptb.reader.vocabulary import EOS, UNK
 from ptb.run.folder import Checkpoint
@@ -117,7 +118,10 @@ class Model:
         return HiddenStates(self.vocabulary.decode(ids[1:]), self._stepper.hidden_states(ids)[1:])
 
     def initial_state(self, rows: int = 1) -> np.ndarray:
-        """Zeros of `[rows, layers, parts, hidden]`. The first word to step on is `<eos>`."""
+        """Zeros of `[rows, layers, parts, hidden]`. The first word to step on is `<eos>`.
+
+        A trace, if the model has one, is held in layers after the first `num_layers`.
+        """
         return self._stepper.initial_state(rows)
 
     def step(
@@ -195,6 +199,8 @@ class Model:
         """Of a text that may stop in mid-line, with the `<eos>` before it."""
         *lines, rest = canonical(checked(text, "the text")).replace("\r\n", "\n").split("\n")
         tokenizer = self.run.tokenizer(as_is)
+        if unmark(rest, tokenizer.dropped_markers).ended:
+            lines, rest = [*lines, rest], ""
         tokens = [token for line in lines for token in (*tokenizer.split(line), EOS)]
         return [EOS, *tokens, *tokenizer.split(rest, ended=False)]
 

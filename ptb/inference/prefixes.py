@@ -30,22 +30,25 @@ class PrefixTree:
         self._go_on(self.starts + 1, self.starts + lengths, np.zeros_like(lengths))
 
     def grow(self, steps: int) -> Growth:
+        """Take every branch so many tokens further, and split it wherever its sequences part."""
         places = self.places[:, None] + np.arange(-1, steps)
         real = places < self.ends[:, None]
+        # Padding may share a branch with a real id 0, which is harmless: it gets no node.
         window = np.where(real, self.ids.take(places, mode="clip"), 0)
-        branches, found = self.branches << ID_BITS | window[:, 0], []
+        labels = self.branches << ID_BITS | window[:, 0]  # equal where the sequences are, so far
+        found = []  # for each new node, a sequence that has it, and its column of the window
         for step in range(1, steps + 1):
-            keys = branches << ID_BITS | window[:, step]
-            _, firsts, branches = np.unique(keys, return_index=True, return_inverse=True)
+            keys = labels << ID_BITS | window[:, step]
+            _, firsts, labels = np.unique(keys, return_index=True, return_inverse=True)
             live = np.flatnonzero(real[:, step])
-            _, new, nodes = np.unique(branches[live], return_index=True, return_inverse=True)
+            _, new, nodes = np.unique(labels[live], return_index=True, return_inverse=True)
             self.nodes[places[live, step]] = self._size + nodes
             self._size += len(new)
             found.append((live[new], np.full(len(new), step)))
         owners, columns = map(np.concatenate, zip(*found, strict=True))
         inputs, parents = window[firsts, :-1].astype(np.int32), self.branches[firsts]
-        self._go_on(self.places + steps, self.ends, branches)
-        return Growth(inputs, parents, window[owners, columns], branches[owners], columns - 1)
+        self._go_on(self.places + steps, self.ends, labels)
+        return Growth(inputs, parents, window[owners, columns], labels[owners], columns - 1)
 
     def _go_on(self, places: np.ndarray, ends: np.ndarray, branches: np.ndarray) -> None:
         left = places < ends

@@ -111,7 +111,7 @@ class SequenceScorer:
             count = len(targets) if last else len(targets) // full * full
             for rows in _padded_ranges(count, full, small):
                 window = outputs[None, rows], targets[None, rows], details
-                jobs.append(helper.submit(self._figures_of, *window))
+                jobs.append(helper.submit(functools.partial(self._figures_of, *window)))
             waiting[:] = [(outputs[count:], targets[count:])]
 
         with ThreadPoolExecutor(1) as helper:

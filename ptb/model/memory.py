@@ -27,7 +27,7 @@ def estimate_bytes(config: Config, vocab_size: int, work: Work) -> int:
         "train": (7 if config.optimizer == "adamw" else 4, tokens * (2 * words + 3 * gates)),
     }[work]
     if config.trace_decay and work != "use":
-        floats += config.num_steps**2
+        floats += 4 * config.num_steps**2
     return 4 * (copies * count_parameters(config, vocab_size) + floats)
 
 

@@ -73,7 +73,7 @@ class Network(tf.Module):
     def layers(
         self, ids: tf.Tensor, state: tf.Tensor, noise: Noise | None = None
     ) -> tuple[list[tf.Tensor], tf.Tensor]:
-        """The embedded ids and each layer's h, as `[steps, batch, width]`; and the next state."""
+        """The embedded ids and each layer's h, as `[steps, batch, width]`; and their state."""
         values, states = [self._embed(tf.transpose(ids), noise)], []
         for layer in range(self.config.num_layers):
             given = self._weights_of(f"{self.config.cell}{layer}"), values[-1], state[layer]

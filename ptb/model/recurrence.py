@@ -20,7 +20,7 @@ def recur(
     step: Step,  # calls each dense layer once, by name
     inputs: Tensors,  # each [steps, batch, width]
     state: State,
-    layers: dict[str, Tensors],  # a kernel, and perhaps a bias; the widest comes first
+    layers: dict[str, Tensors],  # each one's kernel, and its bias if it has one
     dtype: tf.DType,  # of the products' inputs
 ) -> tuple[tf.Tensor, State]:
     """Each step's h, `[steps, batch, hidden]`, and the last state."""
@@ -51,33 +51,21 @@ def recur(
 
             def backward(t: tf.Tensor, first_result: tf.Tensor, d_after: State) -> Any:
                 recorded = dict(zip(layers, [first_result, *_at(t, results[1:])], strict=True))
-                given, d_results = [_at(t, inputs), _at(t, befores)], {}
-
-                def dense(name: str, x: tf.Tensor) -> tf.Tensor:
-                    """Gives the recorded result, and keeps its gradient for after the loop."""
-
-                    def d_operand(d_result: tf.Tensor) -> tf.Tensor:
-                        d_results[name] = d_result
-                        return product(d_result, kernels[name], dtype, transpose_b=True)
-
-                    replay = tf.custom_gradient(
-                        lambda _: (unpacked(recorded[name], dtype), d_operand)
-                    )
-                    return replay(x)
-
+                given, replay = [_at(t, inputs), _at(t, befores)], _Replay(recorded, kernels)
                 with tf.GradientTape() as tape:
                     tape.watch(given)
-                    after = step(dense, *given)
+                    after = step(replay, *given)
                 d_after = [*d_after[:-1], d_after[-1] + tf.gather(d_outputs, t)]
                 d_inputs, d_before = tape.gradient(after, given, d_after, "zero")
-                wanted = [*(d_results[name] for name in layers), *d_inputs]
+                wanted = [*(replay.d_results[name] for name in layers), *d_inputs]
                 once = {id(d): packed(d, dtype) for d in wanted}  # an LSTM's two are one tensor
                 return d_before, [once[id(d)] for d in wanted]
 
             d_state, records = _scan(backward, results[0], list(d_last), reverse=True)
-            d_results = [unpacked(record, dtype) for record in records]
-            gradients = [*d_results[len(layers) :], *d_state]
-            for name, d_result in zip(layers, d_results, strict=False):
+            records = [unpacked(record, dtype) for record in records]
+            d_results, d_inputs = records[: len(layers)], records[len(layers) :]
+            gradients = [*d_inputs, *d_state]
+            for name, d_result in zip(layers, d_results, strict=True):
                 rows = rows_of(unpacked(operands[name], dtype)), rows_of(d_result)
                 gradients += weight_gradients(*rows, dtype)[: len(layers[name])]
             return gradients
@@ -86,6 +74,24 @@ def recur(
 
     outputs, *last = run(*inputs, *state, *(w for weights in layers.values() for w in weights))
     return outputs, last
+
+
+class _Replay:
+    """Dense layers that give their recorded results, and keep those results' gradients."""
+
+    def __init__(self, recorded: dict[str, tf.Tensor], kernels: dict[str, tf.Tensor]) -> None:
+        self._recorded, self._kernels = recorded, kernels
+        self.d_results: dict[str, tf.Tensor] = {}
+
+    def __call__(self, name: str, operand: tf.Tensor) -> tf.Tensor:
+        kernel = self._kernels[name]
+
+        def gradient(d_result: tf.Tensor) -> tf.Tensor:
+            self.d_results[name] = d_result
+            return product(d_result, kernel, kernel.dtype, transpose_b=True)
+
+        result = unpacked(self._recorded[name], kernel.dtype)
+        return tf.custom_gradient(lambda _: (result, gradient))(operand)
 
 
 def _at(t: tf.Tensor, sequences: Tensors) -> Tensors:

@@ -5,6 +5,7 @@ import itertools
 import regex
 
 from ptb.reader.lines import canonical
+from ptb.reader.markers import unmark
 from ptb.reader.tokenizer import Tokenizer, bytes_of
 from ptb.reader.typed import straighten
 from ptb.reader.vocabulary import SPACE
@@ -16,7 +17,7 @@ def align(tokenizer: Tokenizer, typed: str) -> tuple[list[str], Offsets]:
     """A line's tokens, and each one's start and stop in characters."""
     line = canonical(typed)
     places = None if line == typed else _typed_places(typed)
-    line, shift = tokenizer.unmarked(line)
+    line, shift, _ = unmark(line, tokenizer.dropped_markers)
     tokens = tokenizer.cut(line)
     offsets = _tile(tokens, line) if tokenizer.lossless else _search(tokens, line)
     if tokenizer.respeller and not tokenizer.respeller.knows(tokens):

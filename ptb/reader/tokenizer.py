@@ -7,6 +7,7 @@ import numpy as np
 import regex
 
 from ptb.config import Config
+from ptb.reader.markers import unmark
 from ptb.reader.subwords import Subwords
 from ptb.reader.typed import Respeller, straighten
 from ptb.reader.vocabulary import EOS, SPACE, UNK, Vocabulary
@@ -20,9 +21,6 @@ _TOKENS = {  # by tokenizer and version
     ("characters", 1): regex.compile(rf"<unk>|<eos>|{_GRAPHEME}"),
     ("characters", 2): regex.compile(rf"<unk>|{_GRAPHEME}"),
 }
-# The <s> and </s> that other toolkits put around a sentence, with the spaces beside them.
-_START_MARKER = re.compile(r"^[^\S\n]*<s>(?:[^\S\n]+|$)", re.MULTILINE)
-_END_MARKER = re.compile(r"(?<!\S)</s>[^\S\n]*$", re.MULTILINE)
 _OTHER_UNK = re.compile(r"(?<!\S)<unk>(?!\S)", re.IGNORECASE)
 _UNWRITABLE = re.compile(rf"[^\S ]|{SPACE}")  # in a token; these go by their bytes
 _BYTE = re.compile(rb"<0x([0-9A-F]{2})>")
@@ -40,7 +38,7 @@ class Tokenizer:
         config: Config,
         vocabulary: Vocabulary | None = None,
         respell: int = 0,
-        drop_markers: bool = False,
+        dropped_markers: tuple[str, ...] = (),
     ) -> None:
         """`respell` is the version of the respelling rules, or 0 for none."""
         self.name, self._version = config.tokenizer, config.tokenizer_version
@@ -55,22 +53,8 @@ class Tokenizer:
             self.respeller = Respeller(vocabulary, self.whole_words, respell)
         if vocabulary and (self.respeller or self.name == "subwords"):
             self.identity += (vocabulary.sha256(), respell)
-        self._drops_markers = drop_markers and not (vocabulary and "<s>" in vocabulary)
-        self.identity += ("unmarked",) * self._drops_markers
-
-    def unmarked(self, line: str, continued: bool = False) -> tuple[str, int]:
-        """A line without its `<s>` and `</s>`, if those are dropped, and where that part starts."""
-        if not self._drops_markers or "s>" not in line:
-            return line, 0
-        start, end = not continued and _START_MARKER.match(line), _END_MARKER.search(line)
-        shift = start.end() if start else 0
-        return line[shift : end.start()].rstrip() if end else line[shift:], shift
-
-    def count_markers(self, text: str) -> int:
-        """How many `unmarked` would drop from the text's lines."""
-        if not self._drops_markers or "s>" not in text:
-            return 0
-        return len(_START_MARKER.findall(text)) + len(_END_MARKER.findall(text))
+        self.dropped_markers = dropped_markers
+        self.identity += dropped_markers
 
     def cut(self, line: str, continued: bool = False) -> list[str]:
         """A line's tokens, before any respelling. `continued` is for the rest of a long line."""
@@ -92,7 +76,7 @@ class Tokenizer:
         return list(find(line.replace(" ", SPACE)))
 
     def split(self, line: str, continued: bool = False, ended: bool = True) -> list[str]:
-        line, _ = self.unmarked(line, continued)
+        line = unmark(line, self.dropped_markers).text
         tokens = self.cut(line, continued)
         if not (ended or self.whole_words or self.lossless) and tokens and line[-1].isspace():
             tokens.append(SPACE)  # version 1 drops a space at the end of a line, and this goes on

@@ -74,6 +74,7 @@ class Manifest(BaseModel):
     notes: list[str] = []  # what was decided for the user
     minutes: float | None = None  # the time that the run was planned for
     line_ends: int | None = None  # in the training text
+    markers: list[str] = []  # of `<s>` and `</s>`, those that the training text has
     scores: Scores | None = None  # set once the run is complete
     packages: dict[str, str] = Field(default_factory=_package_versions)
 

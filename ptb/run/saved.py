@@ -8,6 +8,7 @@ from ptb.errors import PtbError
 from ptb.files import PathLike
 from ptb.reader.corpus import Corpus, Data, find_corpus
 from ptb.reader.encoding import encode_tokens
+from ptb.reader.markers import END, START
 from ptb.reader.stream import Stream
 from ptb.reader.texts import read_texts
 from ptb.reader.tokenizer import Tokenizer
@@ -35,7 +36,10 @@ class SavedRun:
     @cached_property
     def _tokenizers(self) -> list[Tokenizer]:
         model = self.manifest.config, self.vocabulary
-        return [Tokenizer(*model, respell=2, drop_markers=True), Tokenizer(*model)]
+        # A model that was trained on sentence markers needs them.
+        unknown = (m for m in (START, END) if m not in self.vocabulary)
+        dropped = tuple(marker for marker in unknown if marker not in self.manifest.markers)
+        return [Tokenizer(*model, respell=2, dropped_markers=dropped), Tokenizer(*model)]
 
     def corpus_tokenizer(self) -> Tokenizer:
         """New text for another run's model is respelt, as all text given to that model is."""

@@ -15,7 +15,7 @@ from ptb.config import Config
 from ptb.errors import DivergedError, Interrupted, PtbError
 from ptb.model.network import compiled
 from ptb.run.archive import Arrays
-from ptb.runtime import claim_runtime
+from ptb.runtime import claim_runtime, hide_gpus
 from ptb.training.step import Step
 
 log = logging.getLogger(__name__)
@@ -25,6 +25,8 @@ class Replicas:
     def __init__(self, batch_size: int, most_devices: int | None = None) -> None:
         self.workers = _count_workers()
         _check_divides(batch_size, self.workers)
+        if most_devices == 0:
+            hide_gpus()
         claim_runtime(start=self.workers == 1)
         if self.workers > 1:
             self.strategy = tf.distribute.MultiWorkerMirroredStrategy()

@@ -17,6 +17,7 @@ from ptb.model.memory import check_fits
 from ptb.model.weights import initial_weights, weight_shapes, weights_sha256
 from ptb.reader.batches import Batches, TrainingBatches
 from ptb.reader.corpus import Corpus
+from ptb.reader.markers import markers_of
 from ptb.reader.splits import describe, read_passages
 from ptb.reader.stream import Stream
 from ptb.reader.texts import Texts, learn_vocabulary, read_texts
@@ -114,6 +115,7 @@ def _begin(request: Request) -> Start:
     manifest = Manifest.describe(config, precision, vocabulary, corpus)
     manifest.notes, manifest.minutes = notes, request.minutes
     manifest.line_ends = int(streams["train"].word_counts()[vocabulary.eos])
+    manifest.markers = markers_of(passages["train"].sample(100_000))
     if source:
         manifest.origin, manifest.origin_sha256 = "run", weights_sha256(weights)
     elif manifest.line_ends < 2:

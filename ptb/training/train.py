@@ -63,7 +63,7 @@ def train(
         minutes: Without a config, size the run to take this long on this machine.
         max_steps: Stop at this step of the whole run.
         init_from: A run whose weights and vocabulary to start from.
-        num_gpus: Use at most this many GPUs.
+        num_gpus: On one host, use at most this many GPUs.
         tensorboard: Also write TensorBoard events.
         observer: Told of the start, each step and each epoch. By default, progress is shown
             in a terminal or a notebook.
@@ -111,10 +111,10 @@ def _make_request(
     if minutes is not None and (config is not None or not 0 < minutes <= MOST_MINUTES):
         raise PtbError(f"--minutes takes up to {MOST_MINUTES:,}, above 0, and no --config")
     corpus = find_corpus(data)
-    if config is None and minutes is None and corpus.is_ptb:
+    if config is None and minutes is None and init_from is None and corpus.is_ptb:
         config = "small"
     if config is None:
-        if corpus.is_ptb:  # so that its perplexity stays the standard figure
+        if corpus.is_ptb and init_from is None:  # so that its perplexity stays the standard figure
             settings = {"tokenizer": "whitespace"} | settings
         chosen, given = with_base(settings), set(settings)
         name = "ptb" if corpus.is_ptb else corpus.name
