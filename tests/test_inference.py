@@ -50,6 +50,7 @@ def test_one_stream_as_many_rows_is_exact(row_tokens, model, monkeypatch):
     stream = stream_of(model, LINES * 2)
     expected = losses_of(model.scorer.stream(stream)).sum()
     assert len(stream) > 8 * row_tokens
+    monkeypatch.setattr(model.scorer, "window_tokens", 384)
     monkeypatch.setattr(scorer, "LEAST_ROW_TOKENS", row_tokens)
     if row_tokens > 2:  # else the states have no room to meet, and it falls back on one row
         monkeypatch.setattr(model.scorer, "stream", None)

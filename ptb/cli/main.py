@@ -1,6 +1,7 @@
 """Running a command, and turning what goes wrong into a message and an exit status."""
 
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -41,7 +42,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not isinstance(error, MemoryError) and type(error).__name__ != "ResourceExhaustedError":
             raise
         mend = "lower batch_size, num_steps, hidden_size or vocab_size, or free some memory"
-        return _report(f"error: out of memory; {mend}", USER_ERROR)
+        _report(f"error: out of memory; {mend}", USER_ERROR)
+        if not isinstance(error, MemoryError):
+            # XLA has freed the variables of a call that failed, and Python would free them again.
+            sys.stdout.flush()
+            os._exit(USER_ERROR)
+        return USER_ERROR
     finally:
         log.handlers, log.propagate = [], True
     return 0
