@@ -20,6 +20,7 @@ keep_prob: 0.85
 state_keep_prob: 0.75
 projection_keep_prob: 0.7
 word_keep_prob: 0.95
+softmax_temperature: 1.04
 
 optimizer: adamw
 learning_rate: 0.0065

@@ -83,6 +83,7 @@ class Config(BaseModel):
     )
     state_keep_prob: float = _key(1.0, "Share of h kept by variational dropout.", gt=0, le=1)
     projection_keep_prob: float = _key(1.0, "Share kept on the projection's output.", gt=0, le=1)
+    softmax_temperature: float = _key(1.0, "Divides the logits, outside training.", ge=0.1, le=10)
     unigram_bias: bool = _key(False, "Start the softmax bias at the words' log frequencies.")
     neighbour_init: float = _key(
         0.0,

@@ -72,7 +72,7 @@ def results(settings, precision=None):
     config = make_config({"hidden_size": HIDDEN} | settings)
     shapes = weight_shapes(config, VOCAB)
     weights = {name: np.float32(random.uniform(-0.6, 0.6, s)) for name, s in shapes.items()}
-    network = Network(config, weights).with_precision(precision or "float32")
+    network = Network(config, weights).for_training(precision or "float32")
     ids, targets = random.integers(VOCAB, size=(2, BATCH, STEPS))
 
     def compute(state):
@@ -124,6 +124,14 @@ def test_state_dropout_holds_one_mask_for_a_whole_window(state_gate):
     weights["lstm0_recurrent_w"] = weights["lstm0_recurrent_w"] * kept * 2
     expected, _ = Network(config, weights).outputs(ids, network.zero_state(1))
     np.testing.assert_allclose(dropped, expected, atol=1e-6)
+
+
+def test_the_temperature_divides_the_logits_outside_training():
+    config = Config(hidden_size=HIDDEN, softmax_temperature=2)
+    network = Network(config, initial_weights(config, counting_stream(VOCAB)))
+    window = np.arange(STEPS)[None], network.zero_state(1)
+    in_training, _ = network.for_training("float32")(*window)
+    np.testing.assert_allclose(network(*window)[0], in_training / 2, atol=1e-7)
 
 
 def test_bfloat16_gradients_agree_with_float32():

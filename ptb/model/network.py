@@ -32,7 +32,7 @@ class Network(tf.Module):
         claim_runtime()
         self.config = config
         self.vocab_size = int(weights["embedding"].shape[0])
-        self.product_dtype = tf.float32
+        self.product_dtype, self.temperature = tf.float32, config.softmax_temperature
         self.weights = {name: tf.Variable(value, name=name) for name, value in weights.items()}
 
     def __call__(self, ids: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -102,15 +102,17 @@ class Network(tf.Module):
         tied = self.config.tied_size
         kernel = tf.transpose(chosen("embedding")) if tied else chosen("softmax_w", axis=1)
         bias = chosen("softmax_b") if sample is None else chosen("softmax_b") - sample.log_chances
+        if self.temperature != 1:
+            rows, bias = rows / self.temperature, bias / self.temperature
         return dense(rows, kernel, bias, self.product_dtype)
 
     def zero_state(self, batch_size: int | tf.Tensor) -> tf.Tensor:
         return tf.zeros(state_shape(self.config, batch_size))
 
-    def with_precision(self, precision: str) -> Self:
-        """A network on the same variables, whose matrix products take inputs of that type."""
+    def for_training(self, precision: str) -> Self:
+        """A network on the same variables, with no temperature, and products in that precision."""
         network = copy.copy(self)
-        network.product_dtype = tf.as_dtype(precision)
+        network.product_dtype, network.temperature = tf.as_dtype(precision), 1.0
         return network
 
     def _embed(self, ids: tf.Tensor, noise: Noise | None) -> tf.Tensor:

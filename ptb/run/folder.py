@@ -130,9 +130,8 @@ class RunFolder:
         write_archive(path, arrays, progress.model_dump())
         earlier = [file for file in self.state_files() if file < path]
         for file in set(self.state_files()) - {path, *earlier[:1]}:
-            with suppress(
-                PermissionError
-            ):  # on Windows, a reader holds it; the next save tries again
+            # On Windows, a reader may hold it. The next save tries again.
+            with suppress(PermissionError):
                 file.unlink()
 
     def read_state(self, shapes: Shapes) -> tuple[Arrays, Progress]:

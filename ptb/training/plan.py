@@ -140,6 +140,7 @@ def _regularisation(config: Config, tokens: int, passes: float) -> Settings:
         "projection_keep_prob": round(1 - dropped / 2, 2),
         "state_keep_prob": round(1 - 0.12 * longer, 2),
         "word_keep_prob": round(1 - 0.03 * longer, 2),
+        "softmax_temperature": round(1 + 0.015 * longer, 3),
         "weight_decay": round(min(1 / (max(config.learning_rate, 1e-6) * memory), 0.2), 3),
     }
 

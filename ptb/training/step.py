@@ -24,7 +24,7 @@ class Step:
         self.network = Network(config, {name: arrays[name] for name in names})
         self.optimizer = OPTIMIZERS[config.optimizer](config, self.network.weights, arrays)
         self.state = tf.constant(arrays[CARRIED])
-        self._training_network = self.network.with_precision(precision)
+        self._training_network = self.network.for_training(precision)
         self._sparse = config.updates_sparsely(self.network.vocab_size)
         # These keep a gradient of one row for each use, as the tutorial's embedding did.
         self._by_rows = (

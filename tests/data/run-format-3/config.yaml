@@ -29,6 +29,7 @@ word_keep_prob: 1.0
 recurrent_keep_prob: 1.0
 state_keep_prob: 1.0
 projection_keep_prob: 0.98
+softmax_temperature: 1.0
 unigram_bias: true
 neighbour_init: 0.15
 shuffle_blocks: 100
