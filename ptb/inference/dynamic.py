@@ -72,7 +72,7 @@ class DynamicScorer:
                 for _ in range(MOST_MOVES):
                     trial = best._replace(**{field: float(f"{getattr(best, field) * change:.3g}")})
                     loss, spans = attempt(trial)
-                    if loss >= least_loss:
+                    if loss >= least_loss and least_loss < np.inf:  # go on past a divergence
                         break
                     best, least_loss, best_spans = trial, loss, spans
                 if best != first:
