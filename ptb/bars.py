@@ -2,11 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from tqdm import tqdm
-
-Item = TypeVar("Item")
 
 
 def is_watched() -> bool:
@@ -14,7 +11,7 @@ def is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def with_bar(
+def with_bar[Item](
     items: Iterable[Item], total: int, size: Callable[[Item], int], title: str = ""
 ) -> Iterator[Item]:
     """Work that ends within a second shows nothing."""

@@ -8,7 +8,8 @@ import shutil
 from ptb.errors import PtbError
 
 # XLA frees tens of megabytes after each step, which the next would fault in again, page by page.
-POOL_SETTINGS = {"TF_CPU_ALLOCATOR_USE_BFC": "true", "TF_CPU_BFC_MEM_LIMIT_IN_MB": str(2**22)}
+POOL_LIMIT = "TF_CPU_BFC_MEM_LIMIT_IN_MB"
+POOL_SETTINGS = {"TF_CPU_ALLOCATOR_USE_BFC": "true", POOL_LIMIT: str(2**22)}
 
 log = logging.getLogger(__name__)
 _owner: int | None = None  # the process in which the runtime started
@@ -47,7 +48,7 @@ def _set_up(start: bool) -> None:
             log.warning("tensorflow-metal has no XLA, so the CPU is used")
         for gpu in gpus:
             tf.config.experimental.set_memory_growth(gpu, True)
-    except (RuntimeError, ValueError):
+    except RuntimeError, ValueError:
         pass  # the caller's own code has started or set up the devices
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if not gpus and not hidden and shutil.which("nvidia-smi"):

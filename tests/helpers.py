@@ -56,11 +56,6 @@ MODERN = {
 DROPOUT = {"keep_prob": 0.8, "word_keep_prob": 0.9, "recurrent_keep_prob": 0.9}
 
 
-def own_lines(errors):
-    """Without the notice of its first compilation that TensorFlow 2.20 always prints."""
-    return [x for x in errors.splitlines() if "InitializeLog" not in x and "using XLA!" not in x]
-
-
 def python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", check=False, **options)

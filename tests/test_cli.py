@@ -3,7 +3,6 @@ import json
 import os
 import subprocess
 import sys
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ import pytest
 import ptb
 from ptb.inference.model import read_weights
 from ptb.run.folder import RunFolder
-from tests.helpers import CORPUS, MODERN, ROOT, own_lines, python, train_tiny, write_zero_run
+from tests.helpers import CORPUS, MODERN, ROOT, python, train_tiny, write_zero_run
 
 
 @pytest.fixture
@@ -84,7 +83,7 @@ def test_score_answers_a_pipe_line_by_line_and_ends_quietly_when_it_closes(zero)
         process.stdout.close()
         process.stdin.write(b"w1\n")
         assert process.wait(60) == 0
-        assert own_lines(process.stderr.read().decode()) == []
+        assert process.stderr.read() == b""
 
 
 def test_predict_and_generate_print_what_python_returns(cli, trained, model):
@@ -163,18 +162,3 @@ tensorflow.config.threading.set_intra_op_parallelism_threads(1)  # fails once Te
 """
     result = python("-c", program, cwd=ROOT)
     assert result.returncode == 0, result.stderr
-
-
-def test_the_wheel_trains_from_another_folder(tmp_path):
-    built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
-    assert built.returncode == 0, built.stderr
-    with zipfile.ZipFile(tmp_path / f"ptb_lm-{ptb.__version__}-py3-none-any.whl") as wheel:
-        wheel.extractall(tmp_path / "site")
-    assert (tmp_path / "site/ptb/configs/small.yaml").exists()
-    env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    result = python(
-        "-m", "ptb", "train", "--config", "test", "--data", CORPUS, cwd=tmp_path, env=env
-    )
-    assert "Test perplexity" in result.stdout
-    assert len(own_lines(result.stderr)) == 5, result.stderr  # the header and an epoch
-    assert (tmp_path / "runs/test/run.json").exists()

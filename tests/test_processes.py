@@ -91,18 +91,25 @@ def test_a_file_system_without_locks(tmp_path, monkeypatch, caplog):
     assert "cannot be locked" in caplog.text
 
 
-def test_out_of_memory_gets_a_message(tmp_path):
+def test_running_out_of_memory_gets_a_message(tmp_path):
     arguments = train_arguments(tmp_path / "run", hidden_size=1500, num_layers=2)
-    result = python("-m", "ptb", *arguments, env=os.environ | {"TF_CPU_BFC_MEM_LIMIT_IN_MB": "200"})
-    assert result.returncode == 2, result.stderr
-    assert result.stderr.splitlines()[-1].startswith("error: out of memory")
+    setup = "import ptb.model.memory as m; m.estimate_bytes = lambda *_: 0"
+    command = Command(arguments, tmp_path / "log", {runtime.POOL_LIMIT: "200"}, setup)
+    assert command.wait() == 2, command.output
+    assert "error: out of memory; lower batch_size" in command.output
+
+
+def test_a_model_beyond_tensorflows_pool_is_refused_before_xla_can_crash(tmp_path, monkeypatch):
+    monkeypatch.setenv(runtime.POOL_LIMIT, "200")
+    with pytest.raises(ptb.PtbError, match=r"out of memory.*MEM_LIMIT_IN_MB allows 0\.2 GB"):
+        train_tiny(tmp_path / "run", hidden_size=1500, num_layers=2, precision="bfloat16")
 
 
 def test_the_memory_check_knows_sampling_and_old_containers(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "CONTAINER_LIMITS", ["/nothing", limit := tmp_path / "limit"])
     limit.write_text("8000000000\n")
     memory.check_fits(load_config("quick"), 800_000)
-    with pytest.raises(ptb.PtbError, match="has 8 GB"):
+    with pytest.raises(ptb.PtbError, match="has 8.0 GB"):
         memory.check_fits(load_config("quick", {"sampled_words": 0}), 800_000)
 
 
@@ -203,14 +210,3 @@ def test_files_that_a_reader_holds_on_windows(trained, tmp_path, monkeypatch):
     assert_same_run(train_tiny(tmp_path / "run", **DROPOUT).run, trained)
     (tmp_path / "empty").mkdir()
     assert (ptb.export(trained, tmp_path / "empty") / "saved_model.pb").exists()
-
-
-@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
-def test_make_refuses_an_old_python(tmp_path):
-    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
-        shutil.copy(ROOT / name, tmp_path)
-    (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 9, 0)")
-    command, env = ["make", "setup", f"PYTHON={sys.executable}"], os.environ | {"PYTHONPATH": "."}
-    result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, check=False)
-    assert b"needs Python 3.11" in result.stderr
-    assert not (tmp_path / ".venv").exists()

@@ -1,9 +1,8 @@
 """The commands and their options."""
 
 import argparse
-import re
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ptb.cli import commands
 from ptb.config import preset_names
@@ -11,22 +10,15 @@ from ptb.version import VERSION
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(suggest_on_error=True, **options)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}; see `{self.prog} --help`\n")
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _build_parser()
-    arguments, rest = parser.parse_known_args(argv)
-    # Before Python 3.13, argparse misses an optional positional that comes after an option.
-    for name, default in (("file", "-"), ("prefix", None)):
-        is_value = rest[:-1] == ["--"] or (len(rest) == 1 and not re.match(r"-\S+$", rest[0]))
-        if is_value and getattr(arguments, name, "") == default:
-            setattr(arguments, name, rest[-1])
-            rest = []
-    if rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    return arguments
+    return _build_parser().parse_args(argv)
 
 
 def _build_parser() -> argparse.ArgumentParser:

@@ -163,7 +163,7 @@ def download(args: Namespace) -> None:
     print(ptb.download(args.source, args.out))
 
 
-def _load(paths: list[str], checkpoint: Checkpoint = "best") -> list["Model"]:
+def _load(paths: list[str], checkpoint: Checkpoint = "best") -> list[Model]:
     runs = [SavedRun.open(path) for path in paths]  # a wrong path need not wait for TensorFlow
     start_tensorflow()
     return [ptb.Model(run, checkpoint) for run in runs]

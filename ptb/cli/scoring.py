@@ -24,7 +24,7 @@ HEADERS = {
 }
 
 
-def print_scores(model: "Model", batches: Iterator[list[str]], args: Namespace) -> None:
+def print_scores(model: Model, batches: Iterator[list[str]], args: Namespace) -> None:
     table = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")
     if args.format in HEADERS and not args.json:
         table.writerow(HEADERS[args.format])
@@ -64,18 +64,18 @@ def print_scores(model: "Model", batches: Iterator[list[str]], args: Namespace) 
     print(summary, file=sys.stderr)
 
 
-def _sentence_row(number: int, score: "SentenceScore", text: str) -> tuple[object, ...]:
+def _sentence_row(number: int, score: SentenceScore, text: str) -> tuple[object, ...]:
     if text.startswith(("=", "+", "-", "@")):
         text = f" {text}"  # or a spreadsheet would take it for a formula
     figures = f"{score.log_probability:.4f}", len(score.tokens), score.oov
     return number, *figures, f"{score.perplexity:.3f}", text
 
 
-def _word_row(word: "WordScore") -> tuple[object, ...]:
+def _word_row(word: WordScore) -> tuple[object, ...]:
     return *word[:3], f"{word.surprisal:.4f}", f"{word.entropy:.4f}", int(word.oov)
 
 
-def _record(score: "SentenceScore") -> dict[str, object]:
+def _record(score: SentenceScore) -> dict[str, object]:
     return {
         "text": score.text,
         "ln_probability": score.log_probability,
@@ -99,7 +99,7 @@ class _Summary:
     spelling: float = 0.0
     size: int = 0
 
-    def add(self, score: "SentenceScore", text_read: str) -> None:
+    def add(self, score: SentenceScore, text_read: str) -> None:
         spelling = sum(score.spelling_losses)
         charged = 0 if score.closed_vocabulary else spelling
         unknown = (p for p, oov in zip(score.log_probabilities, score.is_oov, strict=True) if oov)

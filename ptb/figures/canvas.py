@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def canvas(out: PathLike | IO[bytes], width: float, height: float) -> Iterator["Figure"]:
+def canvas(out: PathLike | IO[bytes], width: float, height: float) -> Iterator[Figure]:
     """A figure, in inches, that is saved on leaving. An open file gets a PNG."""
     path = Path(out).expanduser() if isinstance(out, str | os.PathLike) else None
     kind = path.suffix.lower().removeprefix(".") if path else "png"

@@ -45,7 +45,8 @@ class Comparison:
         table = [HEADINGS, *(row.cells() for row in self.rows)]
         first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
         return "\n".join(
-            "  ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in table
+            "  ".join([name.ljust(first), *map(str.rjust, cells, others, strict=True)])
+            for name, *cells in table
         )
 
     def _repr_html_(self) -> str:

@@ -63,7 +63,7 @@ class DynamicScorer:
             start = itertools.islice(self.stream(validation_text, settings), TUNING_SEGMENTS)
             spans = list(with_bar(start, TUNING_SEGMENTS, lambda _: 1, "Trying a setting"))
             loss = sum(span.losses.sum() for span in finish(spans))
-            return np.nan_to_num(loss, nan=np.inf), spans
+            return float(np.nan_to_num(loss, nan=np.inf)), spans
 
         best, (least_loss, best_spans) = FIRST_TRIAL, attempt(FIRST_TRIAL)
         for field, factor in (("rate", 1.5), ("decay", 3.0)):

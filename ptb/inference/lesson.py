@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 MAX_SEQUENCES, MAX_STEPS = 4, 5  # of the window, shown
 
 
-def format_lesson(e: "Explanation") -> str:
+def format_lesson(e: Explanation) -> str:
     batch, steps, hidden = len(e.input_ids), len(e.input_ids[0]), e.hidden_size
     rows, vocab = e.logits_shape
     target = f"{e.target_ids[e.row]} {e.target_words[e.row]}"
@@ -37,7 +37,7 @@ def format_lesson(e: "Explanation") -> str:
    perplexity = exp(sum / rows)  = {e.perplexity:.2f}, where blind guessing gives {vocab}"""
 
 
-def _projection(e: "Explanation") -> str:
+def _projection(e: Explanation) -> str:
     if not e.tied_size:
         return ""
     source = "each row and its input's embedding" if e.shortcut else "each row"
@@ -49,7 +49,7 @@ def _projection(e: "Explanation") -> str:
     )
 
 
-def _window(e: "Explanation") -> str:
+def _window(e: Explanation) -> str:
     batch, steps = len(e.input_ids), len(e.input_ids[0])
     shown = range(min(steps, MAX_STEPS))
     more = ["..."] * (steps > MAX_STEPS)
@@ -59,7 +59,7 @@ def _window(e: "Explanation") -> str:
     return _align(table) + "\n   ..." * (batch > MAX_SEQUENCES)
 
 
-def _rows(e: "Explanation") -> str:
+def _rows(e: Explanation) -> str:
     """The first rows, those where the sequence changes, the chosen one and the last."""
     steps, rows = len(e.input_ids[0]), e.logits_shape[0]
     table = [["row", "b", "t", "input", "target"]]
@@ -75,4 +75,6 @@ def _align(table: list[list[str]]) -> str:
         return cell + " " * (width - disp_len(cell))  # a Chinese character is two columns wide
 
     widths = [max(map(disp_len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(f"   {'  '.join(map(padded, row, widths))}".rstrip() for row in table)
+    return "\n".join(
+        f"   {'  '.join(map(padded, row, widths, strict=True))}".rstrip() for row in table
+    )

@@ -27,7 +27,7 @@ class Span(NamedTuple):
     outputs: np.ndarray  # [tokens, width], which predicted them
 
     @classmethod
-    def of_window(cls, targets: np.ndarray, losses: tf.Tensor, outputs: tf.Tensor) -> "Span":
+    def of_window(cls, targets: np.ndarray, losses: tf.Tensor, outputs: tf.Tensor) -> Span:
         real = targets != NO_TARGET
         return cls(targets[real], losses.numpy()[real].astype(np.float64), outputs.numpy()[real])
 

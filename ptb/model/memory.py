@@ -1,5 +1,6 @@
 """Refusing a model that cannot fit in memory, before anything is allocated."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +10,7 @@ from ptb.config import Config
 from ptb.errors import PtbError
 from ptb.model.cells import CELLS
 from ptb.model.weights import count_parameters
+from ptb.runtime import POOL_LIMIT
 
 Work = Literal["train", "use", "explain"]
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -32,11 +34,16 @@ def estimate_bytes(config: Config, vocab_size: int, work: Work) -> int:
 
 
 def check_fits(config: Config, vocab_size: int, work: Work = "train") -> None:
-    needed, present = estimate_bytes(config, vocab_size, work), _memory_bytes()
+    needed = estimate_bytes(config, vocab_size, work)
+    present, owner = _memory_bytes(), "the machine has"
+    # XLA may crash, and not raise an error, when TensorFlow's pool of memory runs dry.
+    pool = os.environ.get(POOL_LIMIT, "")
+    if work != "use" and pool.isdigit() and int(pool) * 2**20 < present:
+        present, owner = int(pool) * 2**20, f"{POOL_LIMIT} allows"
     if needed > present:
         raise PtbError(
-            f"this model of {count_parameters(config, vocab_size):,} parameters needs about "
-            f"{needed / 1e9:,.0f} GB, and the machine has {present / 1e9:,.0f} GB; lower "
+            f"out of memory: this model of {count_parameters(config, vocab_size):,} parameters "
+            f"needs about {needed / 1e9:,.1f} GB, and {owner} {present / 1e9:,.1f} GB; lower "
             "hidden_size, num_layers, vocab_size, batch_size or num_steps"
         )
 

@@ -74,7 +74,7 @@ def _read_records(file: IO[bytes], path: Path) -> Iterator[str]:
                 continue
             try:
                 text = json.loads(checked(line, path, number))["text"] + ""
-            except (ValueError, KeyError, TypeError, RecursionError):
+            except ValueError, KeyError, TypeError, RecursionError:
                 raise PtbError(
                     f'{path}, line {number:,}, is not a JSON object with a string as its "text"; '
                     "JSON Lines has one on each line"

@@ -45,7 +45,7 @@ class CleanText:
                 self.file.write(text.encode())
         self.size, self.boilerplate = self.file.tell(), sum(boilerplate)
 
-    def whole(self) -> "Passage":
+    def whole(self) -> Passage:
         return Passage(self, [(0, self.size)])
 
     def read(self, start: int, stop: int) -> bytes:

@@ -40,7 +40,7 @@ def ptb_raw_data(data_path: PathLike | None = None) -> tuple[list[int], list[int
 
 def ptb_producer(
     raw_data: Sequence[int] | np.ndarray, batch_size: int, num_steps: int, name: str | None = None
-) -> "tf.data.Dataset":
+) -> tf.data.Dataset:
     """One epoch of `[batch_size, num_steps]` inputs, each with its targets."""
     import tensorflow as tf
 

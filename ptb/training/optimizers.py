@@ -1,15 +1,14 @@
 """The update rules, and the learning rate of each step."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import tensorflow as tf
 
 from ptb.config import Config
 from ptb.run.archive import Arrays
 
-Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
-Gradients: TypeAlias = dict[str, Gradient]
+type Gradient = tf.Tensor | tf.IndexedSlices
+type Gradients = dict[str, Gradient]
 
 
 class Optimizer:

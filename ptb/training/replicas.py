@@ -76,7 +76,7 @@ class Replicas:
         try:
             try:
                 yield
-            except (Interrupted, DivergedError):
+            except Interrupted, DivergedError:
                 self._leave()
                 raise
             self._leave()
