@@ -3,7 +3,7 @@ PYTHON ?= python$(VERSION)
 CONFIG ?= quick
 BIN := .venv/bin
 # uv installs in a fifth of pip's time. It goes into the environment, so only Python is needed.
-INSTALL := $(BIN)/uv pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --constraint constraints.txt
 
 .PHONY: setup train test bench
 
@@ -16,6 +16,7 @@ setup: .venv/installed
 	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(INSTALL) --python .venv --editable .
+	$(BIN)/python -m compileall -q ptb
 	touch $@
 
 .venv/installed-for-tests: .venv/installed

@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from ptb import reader as reader
     from ptb.config import Config as Config
     from ptb.errors import PtbError as PtbError
-    from ptb.figures.curves import plot as plot
+    from ptb.figures.comparison import plot as plot
     from ptb.inference.evaluation import evaluate as evaluate
     from ptb.inference.explanation import explain_untrained as explain_untrained
     from ptb.inference.model import Model as Model
     from ptb.inference.model import load as load
     from ptb.interop.export import export as export
     from ptb.interop.tf1 import import_tf1 as import_tf1
+    from ptb.model.cells import cell as cell
     from ptb.reader.download import download as download
     from ptb.training.observer import Observer as Observer
     from ptb.training.train import train as train
@@ -31,13 +32,14 @@ _HOMES = {
     "Model": "inference.model",
     "Observer": "training.observer",
     "PtbError": "errors",
+    "cell": "model.cells",
     "download": "reader.download",
     "evaluate": "inference.evaluation",
     "explain_untrained": "inference.explanation",
     "export": "interop.export",
     "import_tf1": "interop.tf1",
     "load": "inference.model",
-    "plot": "figures.curves",
+    "plot": "figures.comparison",
     "train": "training.train",
 }
 __all__ = ["loss", "reader"]

@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 
-from tqdm import tqdm
-
 
 def is_watched() -> bool:
     """Whether standard error is a terminal or a notebook."""
@@ -15,10 +13,13 @@ def with_bar[Item](
     items: Iterable[Item], total: int, size: Callable[[Item], int], title: str = ""
 ) -> Iterator[Item]:
     """Work that ends within a second shows nothing."""
-    layout, hidden = "{desc}{percentage:3.0f}%|{bar}| {remaining} left", not is_watched()
-    with tqdm(
-        total=total, desc=title, bar_format=layout, leave=False, delay=1, disable=hidden
-    ) as bar:
+    if not is_watched():
+        yield from items
+        return
+    from tqdm import tqdm  # a command that shows no bar should not wait for it
+
+    layout = "{desc}{percentage:3.0f}%|{bar}| {remaining} left"
+    with tqdm(total=total, desc=title, bar_format=layout, leave=False, delay=1) as bar:
         for item in items:
             yield item
             bar.update(size(item))

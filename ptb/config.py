@@ -15,6 +15,8 @@ from ptb.files import CHECKOUT, PACKAGE, PathLike
 MAX_CONFIG_BYTES = 64 * 1024
 PRESETS = CHECKOUT / "configs" if CHECKOUT else PACKAGE / "configs"
 
+CELL_NAME = "[a-z][a-z0-9_]{0,63}"
+
 Precision = Literal["float32", "bfloat16"]
 TokenizerName = Literal["whitespace", "words", "characters", "subwords"]
 
@@ -59,10 +61,14 @@ class Config(BaseModel):
     join_lines: bool = _key(True, "Join hard-wrapped prose into paragraphs.")
     skip_boilerplate: bool = _key(True, "Leave out Project Gutenberg's header and licence.")
     hold_out: Literal["blocks", "end"] = _key("blocks", "Where a missing split is taken from.")
-    tokenizer_version: int = _model_key(2, "1 reads text as format-1 runs did.", ge=1, le=2)
+    split_by_name: bool = _key(True, "Let the names of files give the splits.")
+    mark_documents: bool = _key(True, "End each document in `<eod>`, where there are many.")
+    lines_are_documents: bool = _key(False, "Read the text as a list, whose lines stand alone.")
+    reader_version: int = _key(2, "1 reads files as runs of formats 1 to 3 did.", ge=1, le=2)
+    tokenizer_version: int = _model_key(2, "1 cuts tokens as format-1 runs did.", ge=1, le=2)
 
     # Beyond the tutorial
-    cell: Literal["lstm", "gru"] = _model_key("lstm", "The recurrent cell.")
+    cell: str = _model_key("lstm", "The recurrent cell.", pattern=f"^{CELL_NAME}$")
     tied_size: int = _model_key(
         0, "Width of an embedding shared with the softmax; 0 for none.", ge=0, le=65_536
     )
@@ -139,11 +145,17 @@ class Config(BaseModel):
                 raise ValueError(f"{key} needs a `tied_size`; give one, or set {key} to {default}")
         if self.tokenizer == "subwords" and self.tokenizer_version == 1:
             raise ValueError("subwords need `tokenizer_version: 2`")
+        if self.lines_are_documents and self.reader_version == 1:
+            raise ValueError("lines_are_documents needs `reader_version: 2`")
         return self
 
     @property
     def embedding_size(self) -> int:
         return self.tied_size or self.hidden_size
+
+    @property
+    def embedding_keep_prob(self) -> float:
+        return self.input_keep_prob or self.keep_prob
 
     def updates_sparsely(self, vocab_size: int) -> bool:
         sample = max(self.sampled_words, self.batch_size * self.num_steps) + self.batch_size

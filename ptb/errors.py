@@ -41,3 +41,8 @@ def handling_stop_signals(handle: Callable[[int], None]) -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
+
+
+def require(name: str, value: object, holds: bool, expected: str) -> None:
+    if not holds:
+        raise PtbError(f"{name} is {value}, but should be {expected}")

@@ -7,7 +7,15 @@ from hypothesis import settings
 
 import ptb
 from ptb.cli.main import main
-from tests.helpers import DROPOUT, train_tiny, write_book, write_zero_run
+from tests.helpers import (
+    DROPOUT,
+    made_up_names,
+    made_up_paragraphs,
+    train_tiny,
+    write_book,
+    write_files,
+    write_zero_run,
+)
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # the figures to match are a CPU's
@@ -67,3 +75,31 @@ def subwords(tmp_path_factory):
 def zero(tmp_path_factory):
     words = ["<eos>", "<unk>", '"', "null", "café", "東京", *(f"w{n}" for n in range(9994))]
     return write_zero_run(tmp_path_factory.mktemp("runs") / "zero", words)
+
+
+@pytest.fixture(scope="session")
+def names(tmp_path_factory):
+    """A model of a list, by the plan, but smaller."""
+    folder = write_files(
+        tmp_path_factory.mktemp("names"), {"a.txt": "\n".join(made_up_names(1500))}
+    )
+    settings = {
+        "hidden_size": 32,
+        "max_max_epoch": 8,
+        "mogrifier_rounds": 0,
+        "precision": "float32",
+    }
+    return ptb.load(ptb.train(data=folder / "a.txt", out=folder / "run", **settings).run)
+
+
+@pytest.fixture(scope="session")
+def tunes(tmp_path_factory):
+    """A model of documents: a header, two sentences and a bar, with a mark after each."""
+    sentences = ". ".join(made_up_paragraphs(150)).replace("..", ".").split(". ")
+    pairs = zip(sentences[::2], sentences[1::2], strict=False)
+    text = "".join(f"X: 1\n{a}.\n{b}.\n|]\n<|endoftext|>\n" for a, b in pairs)
+    folder = write_files(tmp_path_factory.mktemp("tunes"), {"a.txt": text})
+    settings = {"hidden_size": 48, "max_max_epoch": 12, "vocab_size": 340, "mogrifier_rounds": 0}
+    return ptb.load(
+        ptb.train(data=folder / "a.txt", out=folder / "run", precision="float32", **settings).run
+    )

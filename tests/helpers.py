@@ -15,13 +15,15 @@ import numpy as np
 import ptb
 from ptb.cli.main import main
 from ptb.config import make_config
+from ptb.graph.network import Network
 from ptb.model.weights import weight_shapes
-from ptb.reader.corpus import find_corpus
-from ptb.reader.encoding import Text
-from ptb.reader.splits import read_passages
+from ptb.reader import reading
+from ptb.reader.corpus import Source, find_corpus
+from ptb.reader.encoding import Tokens
+from ptb.reader.legacy import tokenizer_class
+from ptb.reader.sources import Reading
 from ptb.reader.stream import Stream
-from ptb.reader.texts import learn_vocabulary
-from ptb.reader.tokenizer import Tokenizer
+from ptb.reader.tokenizer import Typed
 from ptb.reader.vocabulary import Vocabulary
 from ptb.run.folder import RunFolder
 from ptb.run.records import Manifest
@@ -75,7 +77,7 @@ def write_zero_run(path, words):
     vocabulary = Vocabulary(words)
     config = make_config({"hidden_size": 4, "num_layers": 1})
     folder = RunFolder(path)
-    folder.write_manifest(Manifest.describe(config, "float32", vocabulary, find_corpus(CORPUS)))
+    folder.write_manifest(Manifest.describe(config, "float32", vocabulary, corpus_at(CORPUS)))
     folder.write_vocabulary(vocabulary)
     shapes = weight_shapes(config, len(words))
     folder.write_best({name: np.zeros(shape, np.float32) for name, shape in shapes.items()}, 0, 1)
@@ -91,17 +93,53 @@ def write_words(path, types, tokens):
 
 
 def tokenizer(name="whitespace", vocabulary=None, typed=False, **settings):
-    return Tokenizer(ptb.Config(tokenizer=name, **settings), vocabulary, 2, ("<s>", "</s>") * typed)
+    config = ptb.Config(tokenizer=name, **settings)
+    return tokenizer_class(config)(
+        config, vocabulary, True, Typed(("<s>", "</s>")) if typed else None
+    )
+
+
+def network_of(model):
+    """A copy: `model.network` would move a shared model to TensorFlow."""
+    return Network(model.config, model.backend.weights())
+
+
+def corpus_at(data):
+    return find_corpus(Source.of(data))
+
+
+def splits_of(data, field=None, encoding=None, valid=None, test=None, **settings):
+    source = Source.of(data, valid, test, Reading.of(field, encoding))
+    return reading.read_splits(source, ptb.Config(**settings))
 
 
 def read_splits(data, name="whitespace", **settings):
-    config = ptb.Config(tokenizer=name, **settings)
-    return learn_vocabulary(find_corpus(data), config)
+    return reading.learn_vocabulary(
+        splits_of(data, tokenizer=name, **settings), ptb.Config(tokenizer=name)
+    )
 
 
-def clean_splits(data, **settings):
-    passages = read_passages(find_corpus(data), ptb.Config(**settings))
-    return {split: "".join(passage.chunks()) for split, passage in passages.items()}
+def clean_splits(data, **options):
+    splits = splits_of(data, **options)
+    return {split: "".join(splits[split].chunks()) for split in ("train", "valid", "test")}
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def made_up_names(count, seed=0):
+    """Distinct ones, in no order."""
+    chance, names = random.Random(seed), {}
+    while len(names) < count:
+        syllables = chance.choices(
+            "ka lo mi ru ze an vi to bel dor su fi".split(), k=chance.randint(2, 4)
+        )
+        names["".join(syllables)] = None
+    return list(names)
 
 
 def made_up_paragraphs(count, seed=0):
@@ -130,7 +168,7 @@ def write_book(path, count=100, width=None):
 
 def counting_stream(length):
     words = [*map(str, range(length)), "<eos>", "<unk>"]
-    return Stream(Text(words, np.arange(length)), Vocabulary(words))
+    return Stream(Tokens(words, np.arange(length)), Vocabulary(words))
 
 
 def last_state(run):
@@ -163,7 +201,7 @@ def wait_until(condition, seconds=90):
 
 # New processes are forked from one that has only imported TensorFlow, which saves seconds each.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["tests.helpers", "ptb.training.train", "matplotlib.figure"])
+_FORKS.set_forkserver_preload(["tests.helpers", "ptb.training.running", "matplotlib.figure"])
 
 
 class Command:

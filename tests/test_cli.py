@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import ptb
-from ptb.inference.model import read_weights
 from ptb.run.folder import RunFolder
 from tests.helpers import CORPUS, MODERN, ROOT, python, train_tiny, write_zero_run
 
@@ -64,7 +63,7 @@ def test_sentences_json_and_summary(score, trained, model):
 
 def test_an_overflowing_perplexity_is_null_in_json(score, cli, tmp_path):
     run = write_zero_run(tmp_path / "run", ["<eos>", "<unk>", "fox"])
-    weights = read_weights(ptb.load(run).run) | {"softmax_b": np.float32([0, 1e4, 0])}
+    weights = ptb.load(run).run.read_weights() | {"softmax_b": np.float32([0, 1e4, 0])}
     RunFolder(run).write_best(weights, 0, 1)
     assert json.loads(score(run, "fox fox", "--json").out)["perplexity"] is None
     evaluation = cli("evaluate", run, "--text", tmp_path / "input.txt", "--json")
@@ -129,6 +128,13 @@ def test_plot_keeps_names_as_text(cli, stopped, trained, tmp_path):
         ("evaluate .", "not a run folder"),
         ("evaluate {run} --text nothing.txt", "nothing.txt: No such file"),
         ("score {run} bad.txt", "bad.txt, line 1, is not UTF-8"),
+        ("score {run} nothing.txt", "nothing.txt: No such file"),
+        ("score {run} --field a", "needs a file"),
+        ("evaluate {run} --field a", "go with --text"),
+        ("train --data bad.txt --encoding klingon", "not an encoding"),
+        ("train --data bad.txt --field a", "has none"),
+        ("train --config small --set cell=elman", "no cell named elman"),
+        ("generate {run} --stop=", "stop text is empty"),
         ("predict {run} the --top 0", "at least 1"),
         ("explain {run} --row 20", "rows 0 to 19"),
         ("plot {run} --out curves.doc", ".png"),
@@ -148,6 +154,25 @@ def test_help_and_config_errors_do_not_import_tensorflow(arguments):
     result = python("-X", "importtime", ROOT / "train.py", *arguments.split())
     assert "ptb.cli.main" in result.stderr
     assert "tensorflow" not in result.stderr
+
+
+def test_commands_that_only_read_do_not_import_tensorflow(trained):
+    text = str(CORPUS / "ptb.test.txt")
+    commands = [
+        ["evaluate", str(trained), str(trained), "--cache"],
+        ["score", str(trained), text, "--format", "words", "--context"],
+        ["predict", str(trained), "the"],
+        ["generate", str(trained)],
+        ["plot", str(trained)],
+        ["train", "--data", text, "--dry-run"],
+    ]
+    program = f"""
+import sys
+sys.modules["tensorflow"] = None
+from ptb.cli.main import main
+sys.exit(max(map(main, {commands})))"""
+    result = python("-c", program)
+    assert result.returncode == 0, result.stderr
 
 
 def test_importing_the_library_changes_nothing():

@@ -6,25 +6,31 @@ import json
 import lzma
 import shutil
 import textwrap
+import tracemalloc
+from compression import zstd
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ptb.errors import PtbError
-from ptb.reader.corpus import SPLITS, find_corpus
-from ptb.reader.unwrap import unwrap
-from tests.helpers import CORPUS, ROOT, clean_splits, made_up_paragraphs, read_splits, write_book
+from ptb.reader import archives
+from ptb.reader.names import SPLITS
+from ptb.reader.unwrap import Unwrapper, unwrap
+from tests.helpers import (
+    CORPUS,
+    ROOT,
+    clean_splits,
+    corpus_at,
+    made_up_paragraphs,
+    read_splits,
+    splits_of,
+    write_book,
+    write_files,
+)
 
 PARAGRAPHS = made_up_paragraphs(60)
 TEXT = "".join(f"{paragraph}\n" for paragraph in PARAGRAPHS)
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder
 
 
 @pytest.mark.parametrize(
@@ -33,36 +39,37 @@ def write(folder, files):
         {"a.txt.gz": gzip.compress(TEXT.encode())},
         {"a.BZ2": bz2.compress(TEXT.encode())},
         {"a.xz": lzma.compress(TEXT.replace("\n", "\r\n").encode("utf-8-sig"))},
-        {"a.jsonl": "\n\n".join(json.dumps({"id": 1, "text": p}) for p in PARAGRAPHS)},
+        {"a.zst": zstd.compress(TEXT[:99].encode()) + zstd.compress(TEXT[99:].encode())},
+        {"b.xz": lzma.compress(TEXT[:99].encode()) + bytes(8) + lzma.compress(TEXT[99:].encode())},
         {"a.json.gz": gzip.compress(json.dumps({"text": TEXT}).encode())},
-        {f"part/{n:02}.txt": paragraph for n, paragraph in enumerate(PARAGRAPHS)},
         {"a.txt": TEXT, "a.png": b"\x89PNG\0", ".git/x": "x", "run/run.json": "{}"},
     ],
     ids=lambda files: list(files)[-1],
 )
 def test_every_form_gives_the_same_text(files, tmp_path):
-    plain = clean_splits(write(tmp_path / "plain", {"a.txt": TEXT}) / "a.txt")
-    assert clean_splits(write(tmp_path / "other", files)) == plain
+    plain = clean_splits(write_files(tmp_path / "plain", {"a.txt": TEXT}) / "a.txt")
+    assert clean_splits(write_files(tmp_path / "other", files)) == plain
 
 
 @pytest.mark.parametrize(
     "naming", ["{}.txt", "wiki.{}.tokens", "data/PTB.{}.TXT", "ptb.char.{}.txt", "{}/a.txt"]
 )
 def test_names_give_the_splits(naming, tmp_path):
-    write(tmp_path, {naming.format(s): (CORPUS / f"ptb.{s}.txt").read_text() for s in SPLITS})
-    write(tmp_path, {"README.md": "About"})
-    assert find_corpus(tmp_path).hashes == find_corpus(CORPUS).hashes
+    write_files(tmp_path, {naming.format(s): (CORPUS / f"ptb.{s}.txt").read_text() for s in SPLITS})
+    write_files(tmp_path, {"README.md": "About"})
+    assert corpus_at(tmp_path).hashes == corpus_at(CORPUS).hashes
 
 
 def test_a_missing_split_is_held_out_of_the_training_text(tmp_path):
-    write(tmp_path, {"train-1.txt": TEXT, "train-2.txt": TEXT, "dev.txt": "mine\n"})
+    halves = "\n".join(PARAGRAPHS[:30]), "\n".join(PARAGRAPHS[30:])
+    write_files(tmp_path, {"train-1.txt": halves[0], "train-2.txt": halves[1], "dev.txt": "mine\n"})
     texts = clean_splits(sorted(tmp_path.iterdir()))
     assert texts["valid"] == "mine\n"
-    assert len(texts["train"] + texts["test"]) == 2 * len(TEXT)
+    assert len(texts["train"] + texts["test"]) == len(TEXT)
 
 
 def test_held_out_blocks_come_from_all_over_and_nothing_is_lost(tmp_path):
-    path = write(tmp_path, {"a.txt": "".join(f"{n:05} é\n" for n in range(20_000))}) / "a.txt"
+    path = write_files(tmp_path, {"a.txt": "".join(f"{n:05} é\n" for n in range(20_000))}) / "a.txt"
     numbers = {s: [int(n) for n in t.split()[::2]] for s, t in clean_splits(path).items()}
     assert sorted(n for part in numbers.values() for n in part) == list(range(20_000))
     for split in ("valid", "test"):
@@ -76,31 +83,185 @@ def test_held_out_blocks_come_from_all_over_and_nothing_is_lost(tmp_path):
     [
         ({"a.gz": gzip.compress(TEXT.encode())[:-99]}, r"a\.gz is a damaged archive"),
         ({"a.xz": TEXT}, "damaged archive"),
-        ({"a.jsonl": '{"text": "a"}\n{"body": "b"}'}, 'line 2, is not a JSON object.*"text"'),
-        ({"a.jsonl": '{"text": null}'}, "line 1"),
+        ({"a.bz2": bz2.compress(b"a") + b"X" + bz2.compress(b"b")[1:]}, "damaged archive"),
+        ({"a.xz": lzma.compress(b"a") + b"X" + lzma.compress(b"b")[1:]}, "damaged archive"),
+        ({"a.zst": zstd.compress(TEXT.encode())[:-9]}, "damaged archive"),
+        ({"a.txt": TEXT, "b.doc": b"\0", "c.doc": b"\0"}, "More would be skipped than read"),
         ({"a.txt": b"fine\n" * 30_000 + b"caf\xe9"}, "line 30,001, is not UTF-8"),
-        ({"a.png": b"\0"}, "no UTF-8 text files"),
-        ({"a.txt": "\n"}, "too short"),
-        ({"train.txt": TEXT, "test.txt": TEXT, "more.txt": TEXT}, r"ambiguous.*more\.txt"),
-        ({"en.train": TEXT, "de.train": TEXT, "en.test": TEXT}, "ambiguous.*all named train"),
-        ({"book.txt": TEXT, "valid.txt": TEXT}, "ambiguous.*no file named train"),
+        ({"a.png": b"\0"}, "no text to read"),
+        ({"a.txt": "a\n"}, "too short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_input_is_named(files, cause, tmp_path):
     with pytest.raises(PtbError, match=cause):
-        read_splits(write(tmp_path, files))
+        read_splits(write_files(tmp_path, files))
 
 
-def test_gutenbergs_boilerplate_is_left_out_of_each_book(tmp_path):
-    def book(text):
-        mark = "*** {} OF THE PROJECT GUTENBERG EBOOK FOXES ***\n"
-        licence = "Terms of use.\n" * 200 + "Visit Project Gutenberg for more.\n"
-        return f"A header\n{mark.format('START')}\n{text}\n{mark.format('END')}{licence}"
+def splits_by_name(tmp_path, names, **options):
+    write_files(tmp_path, dict.fromkeys(names, TEXT))
+    files = splits_of(tmp_path, **options).corpus.files
+    return {
+        split: [f.relative_to(tmp_path).as_posix() for f in group] for split, group in files.items()
+    }
 
-    write(tmp_path, {"a.txt": book(TEXT) + book(TEXT) + "My own note.\n"})
-    assert "".join(clean_splits(tmp_path, hold_out="end").values()) == 2 * TEXT + "My own note.\n"
-    assert "Terms" in clean_splits(tmp_path, skip_boilerplate=False)["train"]
+
+@pytest.mark.parametrize(
+    ("name", "split"),
+    [("eval.txt", "valid"), ("testing.txt", "test"), ("TestData.txt", "test"), ("testset", "test")],
+)
+def test_other_names_for_a_split(name, split, tmp_path):
+    assert splits_by_name(tmp_path, ["train.txt", name]) == {"train": ["train.txt"], split: [name]}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["corpus.test.txt", "corpus.txt"],
+        ["book.txt", "valid.txt"],
+        ["more.txt", "my-test-lines.txt", "train.txt"],
+        ["book.txt", "data/test.txt", "data/train.txt", "data/valid.txt"],
+    ],
+)
+def test_ambiguous_names_stop_the_command(names, tmp_path):
+    with pytest.raises(PtbError, match=r"ambiguous.*\n.*--valid and --test"):
+        splits_by_name(tmp_path, names)
+    assert splits_by_name(tmp_path, names, split_by_name=False) == {"train": names}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Emma.txt", "The Night Train.txt", "The Test of Time.txt"],
+        ["a.txt", "test-results.txt", "training-notes.txt"],
+        ["README.md", "test/test_foo.py", "test.py", "train.py"],
+    ],
+)
+def test_other_names_are_all_text(names, tmp_path):
+    assert splits_by_name(tmp_path, names) == {"train": names}
+
+
+def test_valid_and_test_win_over_names_and_are_never_trained_on(tmp_path):
+    names = ["a.txt", "b.txt", "c.txt"]
+    found = splits_by_name(tmp_path / "1", names, test=tmp_path / "1/b.txt")
+    assert found == {"train": ["a.txt", "c.txt"], "test": ["b.txt"]}
+    splits = splits_of(CORPUS, test=tmp_path / "1/b.txt")
+    assert splits.corpus.files["test"] == [tmp_path / "1/b.txt"]
+    assert list(splits.corpus.skipped) == [CORPUS / "ptb.test.txt"]
+
+
+def test_text_beside_a_standard_layout_is_named(tmp_path):
+    shutil.copytree(CORPUS, tmp_path / "data")
+    assert list(corpus_at(write_files(tmp_path, {"a.txt": TEXT})).skipped) == [tmp_path / "a.txt"]
+
+
+def test_held_out_text_has_a_cap(tmp_path):
+    lines = "".join(f"{n * 7919 % 10**8:099}\n" for n in range(250_000))
+    splits = splits_of(write_files(tmp_path, {"a.txt": lines}))
+    assert splits["valid"].size == pytest.approx(10**6, rel=0.01)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be"])
+def test_another_encoding_is_read_when_it_is_named(encoding, tmp_path):
+    write_files(tmp_path, {"a/a.txt": TEXT, "b/a.txt": TEXT.encode(encoding)})
+    assert clean_splits(tmp_path / "b", encoding=encoding) == clean_splits(tmp_path / "a")
+    with pytest.raises(PtbError, match=r"a\.txt, line 1,.*--encoding"):
+        clean_splits(tmp_path / "b")
+
+
+def test_an_archive_that_never_ends_is_refused_in_flat_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "ALWAYS_ALLOWED", 2**22)
+    write_files(tmp_path, {"a.bz2": bz2.compress(b"a b\n" * 2**20) * 1000})
+    monkeypatch.setattr(archives, "MOST_GROWTH", 20)
+    tracemalloc.start()
+    with pytest.raises(PtbError, match=r"a\.bz2 unpacks to more than 20 times"):
+        splits_of(tmp_path / "a.bz2")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+
+
+TITLE = "The Project Gutenberg EBook of Foxes, by A. Baker\n\nThis eBook is for anyone.\n\n"
+LICENCE = "\nTerms of use.\n" * 200 + "Subscribe to hear about new eBooks.\n"
+SMALL_PRINT = (
+    "***START**THE SMALL PRINT!**FOR ETEXTS**START***\nTerms.\n*END*THE SMALL PRINT! *END*\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("header", "footer"),
+    [
+        (
+            TITLE + "*** START OF THE PROJECT GUTENBERG EBOOK FOXES ***\n",
+            "*** END OF THE PROJECT GUTENBERG EBOOK FOXES ***\n" + LICENCE,
+        ),
+        (
+            TITLE + "***START OF THIS PROJECT GUTENBERG EBOOK THE FOXES OF\nTHE NORTH***\n",
+            "End of Project Gutenberg's Foxes\n\nVisit Project Gutenberg for more.\n",
+        ),
+        (
+            "**The Project Gutenberg Etext of Foxes**\n\nCopyright laws.\n" + SMALL_PRINT,
+            "End of The Project Gutenberg Etext of Foxes\n",
+        ),
+    ],
+)
+def test_only_gutenbergs_own_text_is_left_out(header, footer, tmp_path):
+    mine = "My chapter, which mentions Gutenberg.\n", "My last chapter.\n"
+    books = [
+        f"{header}{half}\n{footer}"
+        for half in ("\n".join(PARAGRAPHS[:30]), "\n".join(PARAGRAPHS[30:]))
+    ]
+    write_files(tmp_path, {"a.txt": "".join([mine[0], *books, mine[1]])})
+    assert "".join(clean_splits(tmp_path, hold_out="end").values()) == mine[0] + TEXT + mine[1]
+    assert "Foxes" in clean_splits(tmp_path, skip_boilerplate=False)["train"]
+
+
+WRAPPED = "\n\n".join(textwrap.fill(paragraph, 60) for paragraph in PARAGRAPHS)
+FULL = "She sees the old fox and then she follows the tired goat and"  # as wide as those lines
+
+
+@pytest.mark.parametrize(
+    ("lines", "joined"),
+    [
+        (f"{FULL}\nthe baker", f"{FULL} the baker"),
+        (f"{FULL[:-3]}low-\nlying", f"{FULL[:-3]}low-lying"),
+        (f"{FULL[:45]}\nthe baker", f"{FULL[:45]} the baker"),
+        (f"{FULL[:45]}\nThe baker", None),
+        (f"{FULL[:30]}\nthe baker", None),
+        (f"{FULL}\n- the baker", None),
+        (f"{FULL}\n    the baker", None),
+        (f"- {FULL}\n  the baker", f"- {FULL} the baker"),
+        (f"# {FULL}\nthe baker", None),
+        (f"```\n{FULL}\nthe baker\n```", None),
+    ],
+)
+def test_which_lines_of_wrapped_prose_are_joined(lines, joined):
+    assert Unwrapper().unwrap(f"{WRAPPED}\n\n{lines}")[0].endswith(f"\n\n{joined or lines}")
+
+
+def test_a_fence_stays_open_from_chunk_to_chunk():
+    unwrapper = Unwrapper()
+    unwrapper.unwrap("```\n")
+    assert unwrapper.unwrap(WRAPPED) == (WRAPPED, 0)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"jan 5 12:{n:02}:07 {line}" for n, line in enumerate(textwrap.wrap(TEXT, 60)[:60])],
+        [*WRAPPED.split("\n")[:99], "x = 1", "y = 2"],  # code
+        textwrap.wrap(TEXT, 30),  # too narrow
+        textwrap.wrap(TEXT, 150),  # too wide
+        textwrap.wrap(TEXT.replace(".", ",").replace("?", ","), 60),  # no sentence ends inside
+        [
+            line[: 35 + n % 3 * 15].strip() for n, line in enumerate(textwrap.wrap(TEXT, 70))
+        ],  # ragged
+        textwrap.wrap(TEXT, 60)[:4],  # too few
+    ],
+    ids=lambda _: "",
+)
+def test_lines_that_were_not_wrapped_are_kept(lines):
+    assert Unwrapper().unwrap("\n".join(lines))[1] == 0
 
 
 @pytest.mark.parametrize("width", [50, 72, 100])

@@ -10,11 +10,11 @@ import pytest
 import ptb
 from ptb.errors import PtbError
 from ptb.reader import download as module
+from ptb.reader import fetching
 from ptb.reader.batches import Batches
-from ptb.reader.corpus import find_corpus
 from ptb.reader.stream import Stream
 from ptb.reader.vocabulary import Vocabulary
-from tests.helpers import CORPUS, Command, read_splits, tokenizer
+from tests.helpers import CORPUS, Command, corpus_at, read_splits, tokenizer
 
 
 def texts(folder):
@@ -28,6 +28,7 @@ SUMS = {name: hashlib.sha256(content).hexdigest() for name, content in texts(COR
 def source(tmp_path, monkeypatch):
     """The small corpus stands in for PTB, as a folder and as an archive with stray members."""
     monkeypatch.setattr(module, "SHA256", SUMS)
+    monkeypatch.setattr(fetching, "SHA256", SUMS)
     folder = shutil.copytree(CORPUS, tmp_path / "source/data").parent
     with tarfile.open(folder / "examples.tgz", "w:gz") as archive:
         archive.add(CORPUS, "./simple-examples/data")
@@ -69,8 +70,8 @@ def test_the_papers_repository_is_the_second_choice(url, tmp_path, monkeypatch):
     def no_index():
         raise OSError("no index")
 
-    monkeypatch.setattr(module, "_from_index", no_index)
-    monkeypatch.setattr(module, "PAPER_URL", f"{url}/data")
+    monkeypatch.setattr(fetching, "_from_index", no_index)
+    monkeypatch.setattr(fetching, "PAPER_URL", f"{url}/data")
     assert texts(module.download(out=tmp_path / "out")) == texts(CORPUS)
 
 
@@ -94,7 +95,7 @@ def test_another_file_of_the_same_name_is_kept(source):
 def test_full_disk(tmp_path):
     setup = f"""
 import resource, ptb.reader.download as module
-module.SHA256 = {SUMS}
+module.SHA256.update({SUMS})
 resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"""
     arguments = ["download", "--from", CORPUS, "--out", tmp_path / "out"]
     command = Command(arguments, tmp_path / "log", setup=setup)
@@ -106,13 +107,13 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"""
 @pytest.fixture
 def corpus():
     try:
-        return find_corpus(None)
+        return corpus_at(None)
     except PtbError as error:
         pytest.skip(f"PTB is out of reach: {error}")
 
 
 def test_quick_beats_the_tutorials_small_model(corpus, tmp_path):
-    assert ptb.train("quick", data=corpus.paths, out=tmp_path / "run").test_perplexity <= 100
+    assert ptb.train("quick", data=corpus.paths, out=tmp_path / "run").test_perplexity < 97
 
 
 def test_the_real_treebank(corpus):

@@ -147,7 +147,9 @@ def test_damaged_files_that_can_be_made_again(damage, cli, stopped, trained):
     assert (stopped / "config.yaml").read_bytes() == (trained / "config.yaml").read_bytes()
 
 
-@pytest.mark.parametrize("pattern", ["run.json", "vocab.txt", "best.npz", "state-*"])
+@pytest.mark.parametrize(
+    "pattern", ["run.json", "vocab.txt", "best.npz", "fingerprints.npz", "state-*"]
+)
 def test_damaged_files_that_cannot(pattern, damage, stopped):
     for path in stopped.glob(pattern):
         damage(path)
@@ -182,8 +184,8 @@ def test_no_flipped_bit_changes_an_archive_unnoticed(tmp_path):
 
 def test_a_newer_format(stopped):
     manifest = json.loads((stopped / "run.json").read_text())
-    (stopped / "run.json").write_text(json.dumps(manifest | {"format": 4}))
-    with pytest.raises(ptb.PtbError, match=r"format 4.*upgrade"):
+    (stopped / "run.json").write_text(json.dumps(manifest | {"format": FORMAT + 1}))
+    with pytest.raises(ptb.PtbError, match=rf"format {FORMAT + 1}.*upgrade"):
         ptb.load(stopped)
 
 

@@ -9,12 +9,11 @@ import tensorflow as tf
 
 import ptb
 from ptb.inference import cache, dynamic, scorer
-from ptb.inference.scorer import Span
-from ptb.model.network import Network
+from ptb.inference.scorer import Span, spans_of
 from ptb.reader.batches import Batches
 from ptb.reader.encoding import encode_tokens
 from ptb.reader.stream import Stream
-from tests.helpers import CORPUS, MODERN, contents, train_tiny
+from tests.helpers import CORPUS, MODERN, contents, network_of, train_tiny
 
 LINES = (CORPUS / "ptb.train.txt").read_text().splitlines()
 
@@ -29,7 +28,8 @@ def stream_of(model, lines):
 
 def plain_log_probabilities(model, words):
     ids = model.vocabulary.encode(["<eos>", *words, "<eos>"])
-    logits, _ = model.network(ids[None, :-1], model.network.zero_state(1))
+    network = network_of(model)
+    logits, _ = network(ids[None, :-1], network.zero_state(1))
     logits = np.float64(logits)
     return logits[np.arange(len(logits)), ids[1:]] - np.logaddexp.reduce(logits, axis=1)
 
@@ -39,29 +39,30 @@ def tied(tmp_path_factory):
     return ptb.load(train_tiny(tmp_path_factory.mktemp("tied"), **MODERN).run)
 
 
-def test_state_is_carried_across_windows_of_any_length(model):
-    stream = model.run.read_split("test")
-    totals = [losses_of(model.scorer.stream(stream, steps=steps)).sum() for steps in (1, 7, 35)]
-    assert totals == pytest.approx([model.evaluate().loss * 208] * 3, rel=1e-5)
+@pytest.mark.parametrize("steps", [1, 7, 35])
+def test_state_is_carried_across_windows_of_any_length(steps, model, monkeypatch):
+    expected = model.evaluate()
+    monkeypatch.setattr(scorer, "WINDOW_TOKENS", steps)
+    assert model.evaluate().loss == pytest.approx(expected.loss, rel=1e-6)
 
 
-@pytest.mark.parametrize("row_tokens", [2, 100, 150])
-def test_one_stream_as_many_rows_is_exact(row_tokens, model, monkeypatch):
-    stream = stream_of(model, LINES * 2)
-    expected = losses_of(model.scorer.stream(stream)).sum()
-    assert len(stream) > 8 * row_tokens
-    monkeypatch.setattr(model.scorer, "window_tokens", 384)
+@pytest.mark.parametrize(("row_tokens", "can_meet"), [(4, False), (130, True), (250, True)])
+def test_one_stream_as_many_rows_is_exact(row_tokens, can_meet, tied, monkeypatch):
+    stream = stream_of(tied, LINES * 2)
+    expected, fallbacks = losses_of(spans_of(tied.backend, stream)).sum(), []
+    monkeypatch.setattr(scorer, "WINDOW_TOKENS", 32)
     monkeypatch.setattr(scorer, "LEAST_ROW_TOKENS", row_tokens)
-    if row_tokens > 2:  # else the states have no room to meet, and it falls back on one row
-        monkeypatch.setattr(model.scorer, "stream", None)
-    assert model.scorer.total_loss(stream) == pytest.approx(expected, rel=1e-6)
+    monkeypatch.setattr(scorer, "spans_of", lambda *given: fallbacks.append(1) or spans_of(*given))
+    assert scorer.total_loss(tied.backend, stream) == pytest.approx(expected, rel=1e-6)
+    assert len(stream) > 8 * row_tokens
+    assert bool(fallbacks) != can_meet
 
 
 def test_zero_model_has_perplexity_v_and_counts_oov(zero, tmp_path):
     (tmp_path / "text.txt").write_text("unseen w1 <unk> unseen\nw2\n")
     result = ptb.load(zero).evaluate(text=tmp_path / "text.txt")
     assert result.perplexity == pytest.approx(10_000, rel=1e-6)
-    assert (result.tokens, result.oov) == (6, 1)
+    assert (result.tokens, result.oov) == (7, 2)
 
 
 @pytest.mark.parametrize("others", [0, 80, 800])
@@ -73,13 +74,6 @@ def test_a_sentence_scores_as_if_alone(others, model):
         expected = plain_log_probabilities(model, sentence)
         np.testing.assert_allclose(score.log_probabilities, expected, atol=1e-5)
     assert [score.text for score in scores[6:]] == [line.strip() for line in (LINES * 10)[:others]]
-
-
-def test_any_lengths_share_a_few_compilations(trained):
-    model = ptb.load(trained)
-    for length in (*range(8), *range(48, 500, 7), 5000):
-        assert len(model.score("fox " * length).tokens) == length + 1
-    assert model._sequences._figures.cache_info().currsize == 4
 
 
 def test_a_score_is_the_sum_of_predictions(tied):
@@ -144,7 +138,7 @@ def test_bad_sampling_options(options, model):
 
 def test_an_ensemble_averages_probabilities(model, tied, zero):
     stream = model.run.read_split("test")
-    mean = np.mean([np.exp(-losses_of(m.scorer.stream(stream))) for m in (model, tied)], axis=0)
+    mean = np.mean([np.exp(-losses_of(spans_of(m.backend, stream))) for m in (model, tied)], axis=0)
     assert ptb.evaluate([model, tied]).loss == pytest.approx(-np.log(mean).mean())
     assert ptb.evaluate(tied) == ptb.evaluate([tied])
     with pytest.raises(ptb.PtbError, match="different vocabularies"):
@@ -164,6 +158,22 @@ def test_the_caches_distribution_sums_to_one(history, monkeypatch):
     assert total == pytest.approx(1)
 
 
+def test_the_cache_remembers_across_blocks_and_forgets_past_its_size(monkeypatch):
+    monkeypatch.setattr(cache, "BLOCK", 4)
+    monkeypatch.setattr(cache, "POSITIONS", 6)
+    random = np.random.default_rng(0)
+    run = Span(
+        random.integers(3, size=30), np.full(30, 2.0), np.float32(random.normal(size=(30, 4)))
+    )
+    found = losses_of(cache.with_cache([run], cache.CacheSettings(theta=2, strength=0.3)))
+    keys = run.outputs / np.linalg.norm(run.outputs, axis=1, keepdims=True)
+    for now in range(1, 30):
+        then = np.arange(max(now - 6, 0), now)
+        weights = np.exp(2 * keys[then] @ keys[now] - (now - then) / cache.FADE)
+        votes = weights[run.targets[then] == run.targets[now]].sum() / weights.sum()
+        assert math.exp(-found[now]) == pytest.approx(0.7 * math.exp(-2) + 0.3 * votes, rel=1e-5)
+
+
 def test_the_cache_weighs_votes_by_direction_and_age():
     outputs = np.float32([[3, 0], [0, 0.1], [7, 0]])
     run = Span(np.array([4, 5, 4]), np.full(3, -np.log(0.1)), outputs)
@@ -175,25 +185,27 @@ def test_the_cache_weighs_votes_by_direction_and_age():
 @pytest.mark.parametrize("kind", ["cache", "dynamic"])
 def test_adaptation_looks_only_backward_and_can_be_switched_off(kind, tied):
     if kind == "dynamic":
-        learner = dynamic.DynamicScorer(tied.network, tied.run.read_split("train"))
+        learner = dynamic.DynamicScorer(
+            tied.config, tied.backend.weights(), tied.run.read_split("train")
+        )
 
     def adapted(stream, strength):
         if kind == "dynamic":
             return losses_of(learner.stream(stream, dynamic.DynamicSettings(strength / 50, 0.01)))
-        runs = tied.scorer.stream(stream, steps=32)
+        runs = spans_of(tied.backend, stream)
         return losses_of(cache.with_cache(runs, cache.CacheSettings(1, strength)))
 
     first, second = (stream_of(tied, [*LINES[:8], last, *LINES[:3]]) for last in ("fox", "the"))
     shared = len(stream_of(tied, LINES[:8])) - 1
     np.testing.assert_equal(adapted(first, 0.2)[:shared], adapted(second, 0.2)[:shared])
-    plain = losses_of(tied.scorer.stream(first))
+    plain = losses_of(spans_of(tied.backend, first))
     np.testing.assert_allclose(adapted(first, 0), plain, atol=1e-5)
     assert np.abs(adapted(first, 0.2) - plain).max() > 0.1
 
 
 def test_dynamic_evaluation_follows_its_formula(tied):
     text, stream = tied.run.read_split("train"), stream_of(tied, LINES[:20])
-    network = Network(tied.config, dict(tied.network.weights))
+    network = network_of(tied)
 
     def gradients(inputs, targets, state):
         with tf.GradientTape() as tape:
@@ -210,9 +222,9 @@ def test_dynamic_evaluation_follows_its_formula(tied):
         found, losses, state = gradients(*window, state)
         expected += losses.numpy()[0].tolist()
         for name, w in network.weights.items():
-            pull = np.minimum(decay * rms[name] / mean, 1) * (tied.network.weights[name] - w)
+            pull = np.minimum(decay * rms[name] / mean, 1) * (tied.backend.weights()[name] - w)
             w.assign_add(pull - rate * found[name] / (rms[name] + mean))
-    learner = dynamic.DynamicScorer(tied.network, text)
+    learner = dynamic.DynamicScorer(tied.config, tied.backend.weights(), text)
     actual = losses_of(learner.stream(stream, dynamic.DynamicSettings(rate, decay)))
     np.testing.assert_allclose(actual[:96], expected, atol=1e-4)
 

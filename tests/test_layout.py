@@ -2,6 +2,8 @@
 
 import ast
 
+import pytest
+
 from tests.helpers import ROOT
 
 LAYERS = [
@@ -10,7 +12,8 @@ LAYERS = [
     {"config"},
     {"reader", "loss"},
     {"model"},
-    {"run"},
+    {"graph"},
+    {"backends", "run"},
     {"inference", "figures"},
     {"training", "interop"},
     {"cli"},
@@ -28,3 +31,12 @@ def test_a_part_imports_only_from_layers_below():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("ptb."):
                 other = node.module.split(".")[1]
                 assert other == part or level[other] < level[part], f"{path} imports {node.module}"
+
+
+@pytest.mark.parametrize("part", ["model", "reader", "run"])
+def test_the_equations_the_reader_and_runs_import_no_tensorflow(part):
+    for path in (ROOT / "ptb" / part).glob("*.py"):
+        imports = [
+            node for node in ast.parse(path.read_bytes()).body if isinstance(node, ast.Import)
+        ]
+        assert "tensorflow" not in [name.name for node in imports for name in node.names], path

@@ -3,11 +3,12 @@ import pytest
 import tensorflow as tf
 
 from ptb.config import INHERITED, Config, load_config, make_config
-from ptb.model.network import Network, compiled
-from ptb.model.noise import Noise
-from ptb.model.products import rows_of
-from ptb.model.weights import count_parameters, initial_weights, state_shape, weight_shapes
-from ptb.reader.encoding import Text
+from ptb.graph.network import Network, compiled
+from ptb.graph.noise import Noise
+from ptb.graph.products import rows_of
+from ptb.model.state import state_shape
+from ptb.model.weights import count_parameters, initial_weights, weight_shapes
+from ptb.reader.encoding import Tokens
 from ptb.reader.stream import Stream
 from ptb.reader.vocabulary import Vocabulary
 from tests.helpers import counting_stream
@@ -168,7 +169,7 @@ def test_words_with_like_neighbours_start_close_together():
     kinds = np.arange(9000) % 3  # words 0 to 3, then 4 to 7, then 8 to 11, and round again
     codes = 4 * kinds + np.random.default_rng(0).integers(4, size=9000)
     words = [*"abcdefghijkl", "<eos>", "<unk>"]
-    text = Stream(Text(words, codes), Vocabulary(words))
+    text = Stream(Tokens(words, codes), Vocabulary(words))
     vectors = initial_weights(Config(hidden_size=40, neighbour_init=0.2), text)["embedding"]
     assert vectors.std() == pytest.approx(0.2, rel=0.01)
     same_kind = np.arange(12) // 4 == np.arange(12)[:, None] // 4

@@ -5,13 +5,11 @@ import math
 import sys
 import time
 
-import numpy as np
 import pytest
 
 import ptb
 from ptb.reader.batches import TrainingBatches
 from ptb.reader.corpus import Corpus
-from ptb.reader.encoding import Text
 from ptb.training import plan, start
 from tests.helpers import (
     CORPUS,
@@ -45,15 +43,17 @@ def test_one_command_plans_reports_and_resumes(cli, tmp_path, monkeypatch):
     heading, row = cli("plot", run).out.splitlines()
     assert heading.split()[:3] == ["run", "parameters", "minutes"]
     assert f"{row.split()[1]} parameters" in first.err
-    assert row.endswith(f"{bits:.3f}")
+    assert row.split()[-2:] == [f"{bits:.3f}", "0"]
     assert "--minutes is unset there" in cli("train", "--data", "notes", "--minutes", 1).err
 
 
-def planned(size, machine=None):
-    texts = {
-        s: Text([], np.empty(n // 4, np.int8), n) for s, n in (("train", size), ("valid", 999))
-    }
-    return plan.plan(plan.with_base({}), frozenset(), texts, machine, fine_tuning=False)
+def planned(size, machine=None, fine_tuning=False, distinct=1):
+    text = plan.TextSize(size // 4, size, 250, distinct)
+    return plan.plan(plan.with_base({}), frozenset(), text, fine_tuning, machine)
+
+
+def passes(config):
+    return config.max_max_epoch * config.epoch_share
 
 
 def test_more_text_gets_more_width_and_less_dropout():
@@ -61,13 +61,54 @@ def test_more_text_gets_more_width_and_less_dropout():
     assert small.hidden_size < large.hidden_size
     assert small.input_keep_prob < large.input_keep_prob
     assert small.mogrifier_rounds > large.mogrifier_rounds == 0
-    assert large.max_max_epoch * large.epoch_share >= 1
+    assert passes(large) >= 1
+
+
+@pytest.mark.parametrize(("size", "seconds"), [(300_000, 25), (10**6, 60), (10**7, 600)])
+def test_the_plan_spends_a_minute_a_megabyte(size, seconds):
+    config = planned(size)
+    assert passes(config) * size / 4 * plan._reference_seconds(config) == pytest.approx(
+        seconds, 0.01
+    )
+
+
+def test_the_plans_weight_decay_has_its_stated_time_constant():
+    config = planned(3_000_000)
+    steps_per_pass = 750_000 / (config.batch_size * config.num_steps)
+    in_passes = 1 / (config.learning_rate * config.weight_decay) / steps_per_pass
+    assert in_passes == pytest.approx(0.65 * math.sqrt(passes(config)), rel=0.02)
+
+
+def test_fine_tuning_takes_a_third_of_the_rate():
+    rates = [planned(10**6, fine_tuning=tuning).learning_rate for tuning in (False, True)]
+    assert rates[1] == pytest.approx(rates[0] / 3, rel=0.02)
+
+
+def test_a_text_that_says_everything_twice_gets_the_plan_of_one_copy():
+    once, twice = planned(20_000), planned(40_000, distinct=0.5)
+    assert passes(twice) == pytest.approx(passes(once) / 2)
+    assert (twice.hidden_size, twice.keep_prob) == (once.hidden_size, once.keep_prob)
 
 
 @pytest.mark.parametrize("size", [10**6, 10**8])
 def test_minutes_size_the_run_to_the_measured_pace(size):
     config = planned(size, plan.Machine(time.monotonic() + 600, "float32", lambda _: 1e-4))
-    assert size / 4 * config.max_max_epoch * config.epoch_share * 1e-4 == pytest.approx(600, 0.05)
+    assert size / 4 * passes(config) * 1e-4 == pytest.approx(600, 0.05)
+
+
+def test_minutes_give_a_faster_machine_a_wider_model():
+    def width(speed):
+        def pace(config):
+            return plan._reference_seconds(config) / speed
+
+        return planned(10**7, plan.Machine(time.monotonic() + 600, "float32", pace)).hidden_size
+
+    assert (width(1), width(30)) == (384, 1056)
+
+
+def test_five_short_lines_are_enough_to_fine_tune_on(subwords, tmp_path):
+    (data := tmp_path / "new.txt").write_text("\n".join(f"She sees goat {n}." for n in range(5)))
+    assert ptb.train(data=data, init_from=subwords.run.folder.path, out=tmp_path / "run").complete
 
 
 def test_minutes_and_fine_tuning_a_subword_model(subwords, tmp_path):

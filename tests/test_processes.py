@@ -2,7 +2,6 @@
 
 import errno
 import gc
-import mmap
 import os
 import pty
 import shutil
@@ -61,8 +60,8 @@ def test_a_closed_pipe_saves_the_work(trained, tmp_path):
     assert_same_run(train_tiny(tmp_path / "run", **DROPOUT).run, trained)
 
 
-def test_training_goes_on_under_nohup_and_without_huge_pages(tmp_path):
-    setup = NOHUP + "\nimport mmap; del mmap.MADV_HUGEPAGE" * hasattr(mmap, "MADV_HUGEPAGE")
+def test_training_goes_on_under_nohup(tmp_path):
+    setup = NOHUP
     command = Command(train_arguments(tmp_path / "run"), tmp_path / "log", setup=setup)
     assert command.wait() == 0, command.output
 
@@ -109,11 +108,12 @@ def test_the_memory_check_knows_sampling_and_old_containers(tmp_path, monkeypatc
     monkeypatch.setattr(memory, "CONTAINER_LIMITS", ["/nothing", limit := tmp_path / "limit"])
     limit.write_text("8000000000\n")
     memory.check_fits(load_config("quick"), 800_000)
-    with pytest.raises(ptb.PtbError, match="has 8.0 GB"):
+    with pytest.raises(ptb.PtbError, match=r"has 8\.0 GB"):
         memory.check_fits(load_config("quick", {"sampled_words": 0}), 800_000)
 
 
-def test_a_forked_worker_is_told_of_spawn(model, monkeypatch):
+def test_a_forked_worker_on_tensorflow_is_told_of_spawn(trained, monkeypatch):
+    model = ptb.load(trained, backend="tensorflow")
     monkeypatch.setattr(runtime, "_owner", os.getppid())
     for call in (model.score, model.predict, model.generate, lambda _: model.evaluate()):
         with pytest.raises(ptb.PtbError, match="spawn"):
@@ -123,7 +123,7 @@ def test_a_forked_worker_is_told_of_spawn(model, monkeypatch):
 def test_a_model_is_freed(trained):
     model = ptb.load(trained)
     model.score("the fox")
-    weight = weakref.ref(model.network.weights["embedding"])
+    weight = weakref.ref(model.backend.weights()["embedding"])
     del model
     gc.collect()
     assert weight() is None

@@ -1,4 +1,3 @@
-import contextlib
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,7 +11,9 @@ from ptb.config import Config
 from ptb.errors import PtbError
 from ptb.reader import encoding, lines
 from ptb.reader.batches import NO_TARGET, Batches, TrainingBatches, covering_windows
-from ptb.reader.splits import CleanText
+from ptb.reader.corpus import Source
+from ptb.reader.documents import read_documents
+from ptb.reader.splits import Split
 from ptb.reader.stream import Stream
 from ptb.reader.vocabulary import Vocabulary
 from tests.helpers import counting_stream, tokenizer, write_words
@@ -31,7 +32,7 @@ def read(content, cutter=PLAIN):
 
 
 def encode_file(path, cutter=PLAIN):
-    return encoding.encode(CleanText([path], Config()).whole(), cutter)
+    return encoding.encode(Split.whole(read_documents([path], Source([path]), Config())), cutter)
 
 
 def vocabulary_of(text, cap=10_000):
@@ -85,7 +86,7 @@ def test_vocabulary_order_cap_and_rare_words():
 def test_unk_is_a_target_even_without_rare_words():
     text = read(b"a b c\n" * 20 + b"d d\n")
     stream = Stream(text, vocabulary := vocabulary_of(text))
-    stream.ensure_unk(len(stream) - 1)
+    stream.read_as_unk(stream.rare_place(len(stream) - 1))
     words = vocabulary.decode(stream[np.arange(len(stream))])
     assert words[-3:] == ["<unk>", "d", "<eos>"]
     assert words.count("<unk>") == 1
@@ -123,11 +124,31 @@ def test_every_token_after_the_first_is_scored_once(length, rows, steps):
     np.testing.assert_equal(inputs[real], targets[real] - 1)
 
 
-@given(st.binary() | st.text().map(str.encode), st.sampled_from(["words", "characters"]))
-def test_arbitrary_bytes_give_a_vocabulary_that_round_trips_or_a_clean_error(content, name):
-    with contextlib.suppress(PtbError):
-        vocabulary = vocabulary_of(read(content * 2, tokenizer(name)))
-        assert vocabulary.to_text().split() == vocabulary.words
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0")), st.booleans())
+def test_any_text_gives_a_vocabulary_that_survives_its_file(text, by_words):
+    cutter = tokenizer("words" if by_words else "characters")
+    vocabulary = vocabulary_of(read(f"a a {text}\n{text}".encode(), cutter))
+    assert "a" in vocabulary
+    assert vocabulary.to_text().split() == vocabulary.words
+
+
+@given(st.binary(), st.sampled_from([b"\xff", b"\0"]))
+def test_bytes_that_are_no_text_are_refused(content, fault):
+    with pytest.raises(PtbError, match="mine.txt, line"):
+        read(content + fault)
+
+
+def test_a_list_is_read_in_a_new_order_on_each_pass():
+    lines = [[f"w{n}"] * (1 + n % 3) + ["<eos>"] for n in range(30)]
+    tokens = encoding.encode_tokens([["<eos>"], *lines])
+    vocabulary = Vocabulary([*tokens.types, "<unk>"])
+    config = Config(batch_size=1, num_steps=9, lines_are_documents=True)
+    batches = TrainingBatches(Stream(tokens, vocabulary), config)
+    passes = np.reshape([batches[step][1] for step in range(20)], (2, 90))
+    first, second = (" ".join(vocabulary.decode(ids)).split("<eos>") for ids in passes)
+    assert first != second
+    for order in (first, second):
+        assert sorted(line.split() for line in order[:-1]) == sorted(line[:-1] for line in lines)
 
 
 def test_cache_goes_by_content_and_mends_itself(tmp_path, monkeypatch):
@@ -143,6 +164,7 @@ def test_cache_goes_by_content_and_mends_itself(tmp_path, monkeypatch):
 
     codes.write_bytes(codes.read_bytes()[::-1])
     assert words_of(encode_file(path)) == expected
+    assert len(encode_file(path, tokenizer("characters"))) == path.stat().st_size
     path.write_text("changed")
     assert words_of(encode_file(path)) == ["changed", "<eos>"]
 

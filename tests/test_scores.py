@@ -48,7 +48,7 @@ def test_every_command_drops_sentence_markers(name, models, cli, tmp_path):
             model.generate(f"{line}\n{start}the", 5, seed=0),
             model.hidden_states(line if end else f"{line}\n").tokens,
             model.evaluate(text=path).bits_per_byte,
-            cli("score", model.run.folder.path, path).err.splitlines()[-1],
+            cli("score", model.run.folder.path, path).err.splitlines()[5],
         )
 
     assert results("<s> ", " </s>") == results("", "")
@@ -76,6 +76,13 @@ def test_words_and_eos_sum_to_the_sentence(name, models):
     assert name == "words" or rows[3].surprisal == 0
     chances = np.array([p.probability for p in models[name].predict("", 999)])
     assert rows[0].entropy == pytest.approx(-(chances * np.log2(chances)).sum(), abs=1e-3)
+
+
+def test_a_words_entropy_is_that_before_it(model):
+    words = LINES[0].split()
+    for place, row in enumerate(model.score_words(LINES[0])):
+        chances = np.array([p.probability for p in model.predict(" ".join(words[:place]), 99)])
+        assert row.entropy == pytest.approx(-(chances * np.log2(chances)).sum(), abs=1e-4)
 
 
 @settings(max_examples=25)
@@ -123,22 +130,23 @@ def test_stepping_context_and_hidden_states_agree(name, models, monkeypatch):
             model.step(states, bad)
 
 
-def test_shared_beginnings_are_scored_once(model):
+def test_shared_beginnings_are_scored_once(trained, monkeypatch):
+    model, rows = ptb.load(trained), []
     lines = [f"{' '.join(LINES[:5])} {word}" for word in model.vocabulary.words[1:30]] * 9
+    alone, losses = model.score(lines[40]), model.backend.losses
+    monkeypatch.setattr(model.backend, "losses", lambda x, y: rows.append(len(y)) or losses(x, y))
     scores = model.score(lines)
-    np.testing.assert_allclose(scores[40].surprisals, model.score(lines[40]).surprisals, atol=1e-4)
-    tree = PrefixTree([model.vocabulary.encode(["<eos>", *score.tokens]) for score in scores])
-    assert len(tree.grow(999).targets) == len(scores[0].tokens) - 2 + 2 * 29
+    np.testing.assert_allclose(scores[40].surprisals, alone.surprisals, atol=1e-4)
+    assert sum(rows) == len(alone.tokens) - 2 + 2 * 29
 
 
-@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1), st.integers(1, 4))
-def test_each_prefix_is_one_node_of_the_tree(sequences, steps):
-    tree, read, prefixes = PrefixTree([*map(np.array, sequences)]), [[]], []
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1))
+def test_each_prefix_is_one_node_of_the_tree(sequences):
+    tree, read, prefixes = PrefixTree([*map(np.array, sequences)]), [()], []
     while len(tree.places):
-        inputs, parents, *nodes = tree.grow(steps)
-        for target, row, step in zip(*nodes, strict=True):
-            prefixes.append((*read[parents[row]], *inputs[row, : step + 1], target))
-        read = [[*read[parent], *row] for parent, row in zip(parents, inputs, strict=True)]
+        level = tree.grow()
+        read = [(*read[p], token) for p, token in zip(level.parents, level.inputs, strict=True)]
+        prefixes += [(*read[b], t) for b, t in zip(level.branches, level.targets, strict=True)]
     expected = [tuple(ids[:stop]) for ids in sequences for stop in range(2, len(ids) + 1)]
     assert [prefixes[node] for node in tree.nodes if node >= 0] == expected
     assert len(prefixes) == len(set(expected))

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ptb.reader.alignment import align
-from ptb.reader.spelling import ALPHABET, EDGE, Spelling
+from ptb.reader.spelling import ALPHABET, EDGE, Spelling, number_loss
 from ptb.reader.subwords import learn_subwords
 from ptb.reader.tokenizer import better_tokenizer
 from ptb.reader.vocabulary import Vocabulary
@@ -64,7 +64,7 @@ def test_words_and_characters():
     assert tokenizer("characters", tokenizer_version=1).split(" 我爱  東京。") == list(
         "我爱▁東京。"
     )
-    for typed in ('"wait -- not yet"', "He said 'no', then \"yes."):
+    for typed in ('"wait -- not yet"', "He said 'no', then \"yes.", "سلام، خوبی؟ (بله)"):
         assert words.join(words.split(typed)) == typed
 
 
@@ -93,8 +93,20 @@ def test_case_follows_the_vocabulary():
 
 
 SUBWORDS = learn_subwords("\n".join([*made_up_paragraphs(50), "  if x:\t<unk> <eos> ▁"] * 3), 330)
-ANY_TEXT = st.text() | st.lists(
-    st.sampled_from([*" \t\n▁é\u0301\xa0a東", "<unk>", "<eos>", "<0x41>", "<s>", " the", "$1."])
+ANY_TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0")) | st.lists(
+    st.sampled_from(
+        [
+            *" \t\n▁é\u0301\xa0a東",
+            "<unk>",
+            "<eos>",
+            "<eod>",
+            "\u200b",
+            "<0x41>",
+            "<s>",
+            " the",
+            "$1.",
+        ]
+    )
 ).map("".join)
 
 
@@ -110,9 +122,11 @@ def test_lossless_tokenizers_give_any_text_back(text, name):
 @given(ANY_TEXT, st.sampled_from(["whitespace", "words", "characters", "subwords"]), st.booleans())
 def test_offsets_lie_in_the_line_and_in_order(text, name, old):
     vocabulary, version = (SUBWORDS, 2) if name == "subwords" else (LIKE_PTB, 2 - old)
-    tokens, offsets = align(tokenizer(name, vocabulary, True, tokenizer_version=version), text)
-    assert len(tokens) == len(offsets)
-    assert all(0 <= start <= stop <= len(text) for start, stop in offsets)
+    read = align(tokenizer(name, vocabulary, True, tokenizer_version=version), text)
+    assert len(read.tokens) == len(read.offsets)
+    assert all(0 <= start <= stop <= len(text) for start, stop in read.offsets)
+    starts = [start for start, _ in read.offsets]
+    assert starts == sorted(starts)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +139,7 @@ def test_offsets_lie_in_the_line_and_in_order(text, name, old):
 )
 def test_offsets_point_at_what_was_typed(name, sources):
     typed = "<s> “It’s $5,”  Cafe\u0301 </s>"
-    _, offsets = align(tokenizer(name, LIKE_PTB, typed=True), typed)
+    offsets = align(tokenizer(name, LIKE_PTB, typed=True), typed).offsets[:-1]
     assert "|".join(typed[start:stop] for start, stop in offsets) == sources
 
 
@@ -153,3 +167,17 @@ def test_any_text_gives_tokens_without_spaces(line, name):
     for vocabulary in (None, LIKE_PTB, CASED):
         tokens = tokenizer(name, vocabulary).split(line)
         assert " ".join(tokens).split() == tokens
+
+
+def test_spelling_weighs_its_orders_as_witten_and_bell_do():
+    spelling = Spelling(["ab", "ab", "ac"])
+    # Nine characters were seen, of four kinds, and two were b. After a came b twice and c once.
+    alone = (2 + 4 / ALPHABET) / (9 + 4)
+    assert spelling.probability("b", "zzz") == pytest.approx(alone)
+    assert spelling.probability("b", "zza") == pytest.approx((2 + 2 * alone) / (3 + 2))
+
+
+def test_the_chances_of_all_numbers_sum_to_one():
+    empty = math.exp(-number_loss(""))
+    each = sum(math.exp(-number_loss(character)) for character in "0123456789.,%:/-") / empty
+    assert empty / (1 - each) == pytest.approx(1)

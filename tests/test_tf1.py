@@ -10,7 +10,6 @@ import pytest
 import tensorflow as tf
 
 import ptb
-from ptb.inference.model import read_weights
 from ptb.reader.batches import Batches
 from tests.helpers import CORPUS, TF1, last_state, write_words
 
@@ -32,7 +31,7 @@ def assert_close(actual, expected):
 
 
 def weights_of(run):
-    return read_weights(ptb.load(run).run)
+    return ptb.load(run).run.read_weights()
 
 
 @pytest.mark.parametrize("cell", ["basic", "block"])

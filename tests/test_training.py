@@ -7,11 +7,13 @@ import tensorflow as tf
 
 import ptb
 from ptb.config import make_config
-from ptb.model.sampling import WordSampler, estimate_full_losses
+from ptb.model.sampling import WordSampler
 from ptb.model.weights import initial_weights
 from ptb.training import precision, recorder
-from ptb.training.optimizers import AdamW, learning_rate
-from ptb.training.step import Step, running_shapes
+from ptb.training.optimizers import AdamW, Rows
+from ptb.training.schedule import learning_rate
+from ptb.training.slots import running_shapes
+from ptb.training.step import Step, Window, estimate_full_losses
 from tests.helpers import (
     CORPUS,
     DROPOUT,
@@ -199,7 +201,7 @@ def test_each_dropout_acts_in_training_alone(key):
         settings = TINY | {"tied_size": 8, "init_scale": 1, "input_keep_prob": 1, key: keep}
         step = first_step(settings, 30)
         in_use = tf.reduce_sum(step.network.losses(*window, step.state).losses) / 4
-        costs += [float(in_use), step(*window, None, 0, 0)[0]]
+        costs += [float(in_use), float(step(Window.of(*window, None, 0, 0)).cost)]
     assert costs[:3] == pytest.approx([costs[0]] * 3, rel=1e-6)
     assert abs(costs[3] - costs[0]) > 1e-3
 
@@ -214,7 +216,7 @@ def test_the_sampled_softmax_learns_what_the_full_one_would(sparse):
     for number in range(1500):
         targets = random.choice(200, (4, 8), p=frequencies).astype(np.int32)
         sample, places = sampler.draw(targets, targets, number)
-        step(targets, places, sample, number, 1 - number / 1500)
+        step(Window.of(targets, places, sample, number, 1 - number / 1500))
     learnt = tf.nn.softmax(step.network.weights["softmax_b"]).numpy()
     np.testing.assert_allclose(*np.add.reduceat([learnt, frequencies], [0, 5, 50], 1), atol=0.02)
 
@@ -224,7 +226,7 @@ def test_a_sparse_update_equals_a_dense_one_on_the_samples_rows():
     dense, sparse = (first_step(TINY | MODERN | {"sparse_from": n}, 200) for n in (0, 200))
     before = dense.arrays()["embedding"].copy()
     sample, places = WordSampler(sparse.config, np.ones(200)).draw(ids[:, :-1], ids[:, 1:], 0)
-    figures = [step(ids[:, :-1], places, sample, 0, 0.1) for step in (dense, sparse)]
+    figures = [step(Window.of(ids[:, :-1], places, sample, 0, 0.1)) for step in (dense, sparse)]
     np.testing.assert_allclose(*figures, rtol=1e-5)
     before[sample.words] = dense.arrays()["embedding"][sample.words]
     np.testing.assert_allclose(sparse.arrays()["embedding"], before, atol=1e-4)
@@ -256,7 +258,7 @@ def test_adamw_follows_keras():
     optimizer = AdamW(config, {"w": ours}, {"mean/w": 0 * first, "square/w": 0 * first})
     keras = tf.keras.optimizers.AdamW(0.02, 0.1, config.momentum, 0.9)
     for step, gradient in enumerate(map(tf.constant, gradients)):
-        optimizer.update("w", gradient, tf.constant(0.02), tf.constant(float(step)))
+        optimizer.update("w", gradient, tf.constant(0.02), tf.constant(float(step)), Rows())
         keras.apply_gradients([(gradient, theirs)])
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
@@ -265,9 +267,9 @@ def test_damping_shortens_the_steps_of_rare_words_in_the_embedding_alone():
     config = make_config({"optimizer": "adamw", "embedding_damping": 2})
     zeros = np.zeros((2, 1), np.float32)
     weights = {name: tf.Variable(zeros) for name in ("embedding", "w")}
-    slots = {f"{moment}/{name}": zeros for moment in AdamW.MOMENTS for name in weights}
+    slots = {f"{moment}/{name}": zeros for moment in ("mean", "square") for name in weights}
     for name in weights:
-        AdamW(config, weights, slots).update(name, tf.constant([[0.8], [0.06]]), 1.0, 0.0)
+        AdamW(config, weights, slots).update(name, tf.constant([[0.8], [0.06]]), 1.0, 0.0, Rows())
     np.testing.assert_allclose(weights["w"], [[-1], [-1]], atol=1e-4)
     # g / sqrt(g^2 + 2 * mean(g^2))
     np.testing.assert_allclose(weights["embedding"], [[-0.7061], [-0.0746]], atol=1e-4)
@@ -292,3 +294,15 @@ def test_sampled_words_come_at_their_stated_chances():
             )
     np.testing.assert_allclose(inverse_chances.reshape(10, 50).mean(axis=1), 1, atol=0.05)
     assert abs(np.mean(errors)) < 0.03
+
+
+def test_a_cost_is_read_only_after_the_next_step_has_begun(tmp_path, monkeypatch):
+    events, call = [], Step.__call__
+    monkeypatch.setattr(Step, "__call__", lambda *given: events.append("begin") or call(*given))
+
+    class Steps(ptb.Observer):
+        def stepped(self, step, *_):
+            events.append(step)
+
+    train_tiny(tmp_path / "run", max_steps=3, observer=Steps())
+    assert events == ["begin", "begin", 1, "begin", 2, 3]

@@ -29,18 +29,33 @@ def _build_parser() -> argparse.ArgumentParser:
     def command(function: Callable[[argparse.Namespace], None]) -> Callable[..., object]:
         name, summary = function.__name__.replace("_", "-"), function.__doc__
         subparser = subparsers.add_parser(name, help=summary, description=summary)
-        subparser.set_defaults(command=function)
+        subparser.set_defaults(command=function, checkpoint="best", backend="numpy")
         return subparser.add_argument
 
     own_data = {"metavar": "PATH", "action": "append", "help": "a corpus (default: the run's own)"}
     run = {"metavar": "RUN", "help": "a run folder"}
     as_is = {"action": "store_true", "help": "do not respell the text to fit the vocabulary"}
     as_json = {"action": "store_true", "help": "print JSON"}
+    backend = {
+        "choices": ("numpy", "tensorflow"),
+        "help": "tensorflow can use a GPU (default: numpy)",
+    }
+    field = {
+        "action": "append",
+        "metavar": "NAME",
+        "help": "a table's field of text; may be repeated",
+    }
+    encoding = {"metavar": "NAME", "help": "of the files, such as cp1252 (default: utf-8)"}
 
     add = command(commands.train)
     presets = f"a YAML file, or one of: {', '.join(preset_names())} (default: suit the text)"
     add("--config", "--model", metavar="NAME_OR_PATH", help=presets)
-    add("--data", nargs="+", metavar="PATH", help="text files or folders of them (default: PTB)")
+    add("--data", nargs="+", metavar="PATH", help="texts, tables or folders (default: PTB)")
+    add("--valid", nargs="+", metavar="PATH", help="the validation text (default: held out)")
+    add("--test", nargs="+", metavar="PATH", help="the test text (default: held out)")
+    add("--field", **field)
+    add("--encoding", **encoding)
+    add("--dry-run", action="store_true", help="show how the files would be read, and the plan")
     add("--out", "--save_path", metavar="RUN", help="the run folder (default: runs/<name>)")
     add("--minutes", type=float, metavar="M", help="without a config, take about this long")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a config key")
@@ -58,7 +73,10 @@ def _build_parser() -> argparse.ArgumentParser:
     add("runs", nargs="+", metavar="RUN", help="run folders; several are an ensemble")
     add("--split", choices=("valid", "test"), default="test", help="(default: test)")
     add("--data", **own_data)
-    add("--text", metavar="FILE", help="evaluate this file in place of a split")
+    add("--text", metavar="PATH", help="evaluate this file or folder in place of a split")
+    add("--field", **field)
+    add("--encoding", **encoding)
+    add("--backend", **backend)
     add("--checkpoint", choices=("best", "last"), default="best", help="(default: best)")
     add("--cache", action="store_true", help="adapt with a cache of recent words")
     add("--dynamic", action="store_true", help="adapt by learning from the text already scored")
@@ -68,6 +86,9 @@ def _build_parser() -> argparse.ArgumentParser:
     add = command(commands.score)
     add("run", **run)
     add("file", nargs="?", default="-", metavar="FILE", help="(default: standard input)")
+    add("--field", **field)
+    add("--encoding", **encoding)
+    add("--backend", **backend)
     formats = ("sentences", "words", "tokens", "nbest")
     rows = "a row per sentence (default), typed word or token; or Kaldi n-best costs"
     add("--format", choices=formats, default="sentences", help=rows)
@@ -80,19 +101,23 @@ def _build_parser() -> argparse.ArgumentParser:
     add("run", **run)
     add("prefix", nargs="?", metavar="PREFIX", help="(default: each line of standard input)")
     add("--top", type=int, default=10, metavar="N", help="words to show (default: 10)")
+    add("--backend", **backend)
     add("--as-is", **as_is)
     add("--json", **as_json)
 
     add = command(commands.generate)
     add("run", **run)
     add("--prompt", default="", metavar="TEXT", help="the text to go on from")
-    add("--words", type=int, default=50, metavar="N", help="tokens to draw (default: 50)")
+    add("--words", type=int, metavar="N", help="the most tokens (default: a document, or else 50)")
+    add("--stop", action="append", default=[], metavar="TEXT", help="end a sample before this text")
+    add("--novel", action="store_true", help="draw again in place of a copy of the run's text")
     add("--samples", type=int, default=1, metavar="N", help="texts to draw (default: 1)")
     add("--temperature", type=float, default=1.0, metavar="T", help="0 is greedy (default: 1)")
     add("--top-k", type=int, metavar="K", help="draw from the K likeliest words")
     add("--top-p", type=float, metavar="P", help="draw from the likeliest words that sum to P")
     add("--seed", type=int, metavar="S", help="the same seed gives the same text")
     add("--allow-unk", action="store_true", help="let <unk> be drawn")
+    add("--backend", **backend)
     add("--as-is", **as_is)
     add("--json", **as_json)
 
@@ -108,6 +133,7 @@ def _build_parser() -> argparse.ArgumentParser:
     add = command(commands.plot)
     add("runs", nargs="+", metavar="RUN", help="run folders")
     add("--out", metavar="FILE", help="a .png, .svg or .pdf file")
+    add("--json", **as_json)
 
     add = command(commands.import_tf1)
     add("checkpoint", metavar="CHECKPOINT", help="its prefix, one of its files, or its folder")

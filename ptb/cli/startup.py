@@ -5,7 +5,10 @@ import logging
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from ptb.errors import PtbError
 from ptb.runtime import POOL_SETTINGS
 
 
@@ -14,25 +17,40 @@ def start_tensorflow() -> None:
         return
     for name, value in POOL_SETTINGS.items():
         os.environ.setdefault(name, value)
-    # Failures still arrive as exceptions.
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") in ("0", "1"):
-        return  # the user wants TensorFlow's log
-    # Some start-up lines ignore that setting, so hold descriptor 2 back until the import is done.
-    real_stderr = os.dup(2)
-    with tempfile.TemporaryFile() as chatter:
-        os.dup2(chatter.fileno(), 2)
-        gc.disable()  # the import makes half a million lasting objects: spare them the collector
-        try:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # failures still arrive as exceptions
+    gc.disable()  # the import makes half a million lasting objects: spare them the collector
+    try:
+        with quiet_stderr():
             import tensorflow as tf
 
             tf.config.list_physical_devices()
-        except Exception:
-            chatter.seek(0)
-            os.write(real_stderr, chatter.read())
+    finally:
+        gc.freeze()
+        gc.enable()
+    if not _log_is_wanted():
+        tf.get_logger().setLevel(logging.ERROR)
+
+
+@contextmanager
+def quiet_stderr() -> Iterator[None]:
+    """Some of TensorFlow's lines ignore its settings. They are shown only if it then fails."""
+    if _log_is_wanted():
+        yield
+        return
+    real_stderr = os.dup(2)
+    with tempfile.TemporaryFile() as chatter:
+        os.dup2(chatter.fileno(), 2)
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, PtbError):
+                chatter.seek(0)
+                os.write(real_stderr, chatter.read())
             raise
         finally:
-            gc.freeze()
-            gc.enable()
             os.dup2(real_stderr, 2)
             os.close(real_stderr)
-    tf.get_logger().setLevel(logging.ERROR)
+
+
+def _log_is_wanted() -> bool:
+    return os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("0", "1")

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
+from ptb.backends.threads import one_blas_thread
 from ptb.inference.scorer import Span
-from ptb.model.network import compiled
+from ptb.inference.sequences import in_blocks
 
 POSITIONS = 2000
 FADE = 500
@@ -50,47 +50,32 @@ def _mix(losses: np.ndarray, votes: np.ndarray, strength: float | np.ndarray) ->
 
 def _votes(spans: Iterable[Span], thetas: np.ndarray) -> Iterator[tuple[Span, np.ndarray]]:
     """Blocks of the stream, each with the cache's `[thetas, tokens]` chances of its targets."""
-    keys = words = None
-    for span in _in_blocks(spans, BLOCK):
-        first, padding = keys is None, BLOCK - len(span.targets)
-        if first:
-            keys, words = tf.zeros([POSITIONS, span.outputs.shape[1]]), tf.fill([POSITIONS], -1)
-        block = np.pad(span.outputs, [(0, padding), (0, 0)]), np.pad(span.targets, (0, padding))
-        votes, keys, words = _consult(keys, words, *block, np.float32(thetas))
-        votes = votes.numpy()[:, : len(span.targets)].astype(np.float64)
-        if first:
+    keys = words = None  # each earlier position's output, and the word that followed it
+    for span in in_blocks(spans, BLOCK):
+        lengths = np.linalg.norm(span.outputs, axis=1, keepdims=True)
+        queries, is_first = span.outputs / np.maximum(lengths, 1e-6), keys is None
+        if keys is None or words is None:
+            keys, words = queries, span.targets
+        else:
+            keys = np.concatenate([keys[-POSITIONS:], queries])
+            words = np.concatenate([words[-POSITIONS:], span.targets])
+        votes = _consult(keys, words, len(queries), thetas)
+        if is_first:
             votes[:, 0] = np.exp(-span.losses[0])  # an empty cache defers to the model
         yield span, votes
 
 
-def _in_blocks(spans: Iterable[Span], size: int) -> Iterator[Span]:
-    """The same tokens, in spans of one size but for the last."""
-    rest = None
-    for span in spans:
-        rest = span if rest is None else Span(*map(np.concatenate, zip(rest, span, strict=True)))
-        while len(rest.targets) >= size:
-            yield Span(*(part[:size] for part in rest))
-            rest = Span(*(part[size:] for part in rest))
-    if rest and len(rest.targets):
-        yield rest
-
-
-@compiled
-def _consult(
-    keys: tf.Tensor, words: tf.Tensor, outputs: tf.Tensor, targets: tf.Tensor, thetas: tf.Tensor
-) -> tuple[tf.Tensor, ...]:
-    """A block's votes, and the cache's next contents. A word of -1 is an empty place."""
-    size, queries = keys.shape[0], tf.math.l2_normalize(outputs, axis=1)
-    keys, words = tf.concat([keys, queries], 0), tf.concat([words, tf.cast(targets, tf.int32)], 0)
-    age = tf.range(size, size + BLOCK)[:, None] - tf.range(size + BLOCK)
-    counts = (age >= 1) & (age <= size) & (words >= 0)
-    likeness = tf.where(counts, tf.matmul(queries, keys, transpose_b=True), -1e30)
-    likeness -= tf.reduce_max(likeness, axis=1, keepdims=True)
-    fading, is_target = tf.cast(age, tf.float32) / FADE, words == words[size:, None]
-    votes = []
-    for theta in tf.unstack(thetas):
-        weights = tf.exp(theta * likeness - fading)
-        votes.append(
-            tf.reduce_sum(tf.where(is_target, weights, 0.0), 1) / tf.reduce_sum(weights, 1)
-        )
-    return tf.stack(votes), keys[BLOCK:], words[BLOCK:]
+def _consult(keys: np.ndarray, words: np.ndarray, count: int, thetas: np.ndarray) -> np.ndarray:
+    """For each of the last `count` positions, the share of earlier ones' votes for its word."""
+    places = np.arange(len(keys), dtype=np.float32)
+    ages = places[-count:, None] - places
+    fading = np.where((ages >= 1) & (ages <= POSITIONS), ages / FADE, np.inf)
+    is_target = (words == words[-count:, None]).astype(np.float32)
+    with one_blas_thread:
+        likeness = keys[-count:] @ keys.T
+    votes = np.zeros((len(thetas), count))
+    for number, theta in enumerate(thetas.tolist()):
+        weights = np.exp(theta * likeness - fading)  # a cosine is at most 1, so this is finite
+        totals = np.maximum(weights.sum(axis=1), 1e-37)
+        votes[number] = np.einsum("qk,qk->q", weights, is_target) / totals
+    return votes

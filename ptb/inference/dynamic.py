@@ -13,8 +13,10 @@ import numpy as np
 import tensorflow as tf
 
 from ptb.bars import with_bar
+from ptb.config import Config
+from ptb.graph.network import Network, compiled
 from ptb.inference.scorer import Span
-from ptb.model.network import Network, compiled
+from ptb.model.weights import Weights
 from ptb.reader.batches import NO_TARGET, Batches, covering_windows
 from ptb.reader.stream import Stream
 
@@ -33,11 +35,11 @@ FIRST_TRIAL = DynamicSettings(rate=2.4e-4, decay=0.003)
 
 
 class DynamicScorer:
-    """It learns on a copy of the weights, so the given network never changes."""
+    """It learns on a copy of the weights, so the given ones never change."""
 
-    def __init__(self, network: Network, training_text: Stream) -> None:
-        self._original = network.weights
-        self._network = Network(network.config, dict(network.weights))
+    def __init__(self, config: Config, weights: Weights, training_text: Stream) -> None:
+        self._network = Network(config, weights)
+        self._original = Network(config, weights).weights
         self._rms = self._measure_gradients(training_text)
         total = sum(float(tf.reduce_sum(rms)) for rms in self._rms.values())
         self._mean_rms = total / sum(rms.shape.num_elements() for rms in self._rms.values()) + 1e-30
@@ -49,7 +51,10 @@ class DynamicScorer:
         state, knobs = self._network.zero_state(1), tf.constant(settings, tf.float32)
         for inputs, targets in covering_windows(stream, 1, SEGMENT):
             losses, outputs, state = self._learn(inputs, targets, state, knobs)
-            yield Span.of_window(targets, losses, outputs)
+            real = targets != NO_TARGET
+            yield Span(
+                targets[real], losses.numpy()[real].astype(np.float64), outputs.numpy()[real]
+            )
 
     def tune(
         self, validation_text: Stream, finish: Callable[[list[Span]], Iterable[Span]]

@@ -1,64 +1,27 @@
 """One real batch, worked through from ids to perplexity."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ptb.config import load_config, make_config
+from ptb.config import Config, load_config, make_config
 from ptb.errors import PtbError
-from ptb.inference.lesson import format_lesson
+from ptb.graph.network import Network
+from ptb.inference.lesson import Explanation
 from ptb.model.memory import check_fits
-from ptb.model.network import Network
-from ptb.model.weights import initial_weights
+from ptb.model.weights import Weights, initial_weights
 from ptb.perplexity import perplexity
 from ptb.reader.batches import Batches
-from ptb.reader.corpus import Data, find_corpus
+from ptb.reader.corpus import Data, Source
+from ptb.reader.reading import learn_vocabulary, read_splits
 from ptb.reader.stream import Stream
-from ptb.reader.texts import learn_vocabulary
 from ptb.reader.vocabulary import Vocabulary
 
 
-@dataclass(frozen=True)
-class Explanation:
-    # The window
-    input_ids: list[list[int]]
-    input_words: list[list[str]]
-    target_ids: list[int]  # flattened, like the logits' rows
-    target_words: list[str]
-    cell: str
-    hidden_size: int
-    tied_size: int  # 0 if the model has no projection
-    shortcut: bool
-    trace: bool
-    logits_shape: tuple[int, int]
-    # One row of the logits
-    row: int
-    sequence: int
-    step: int
-    target_logit: float
-    sum_of_exponentials: float
-    target_probability: float
-    loss_by_hand: float
-    loss_fused: float
-    loss_by_example: float
-    # All rows
-    total_loss: float
-    cost: float
-    perplexity: float
-
-    def __str__(self) -> str:
-        return format_lesson(self)
-
-    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        """What a notebook shows."""
-        printer.text(str(self))
-
-
 def explain(
-    network: Network,
+    config: Config,
+    weights: Weights,
     vocabulary: Vocabulary,
     text: Stream,
     batch_size: int,
@@ -67,11 +30,12 @@ def explain(
 ) -> Explanation:
     """Take the first window of a text through the network and the loss, without dropout."""
     shape = {"batch_size": batch_size, "num_steps": num_steps}
-    config = make_config(network.config.model_dump() | shape, "explain")
+    config = make_config(config.model_dump() | shape, "explain")
     check_fits(config, len(vocabulary), "explain")
     if not 0 <= row < batch_size * num_steps:
         raise PtbError(f"row is {row}, but the logits have rows 0 to {batch_size * num_steps - 1}")
     inputs, targets = Batches(text, batch_size, num_steps)[0]
+    network = Network(config, weights)
     losses, logits, _, _ = network.losses(inputs, targets, network.zero_state(batch_size))
     losses, flat_targets = losses.numpy().ravel(), targets.ravel()
 
@@ -87,11 +51,11 @@ def explain(
         input_words=[vocabulary.decode(ids) for ids in inputs],
         target_ids=flat_targets.tolist(),
         target_words=vocabulary.decode(flat_targets),
-        cell=network.config.cell,
-        hidden_size=network.config.hidden_size,
-        tied_size=network.config.tied_size,
-        shortcut=network.config.shortcut,
-        trace=bool(network.config.trace_decay),
+        cell=config.cell,
+        hidden_size=config.hidden_size,
+        tied_size=config.tied_size,
+        shortcut=config.shortcut,
+        trace=bool(config.trace_decay),
         logits_shape=(logits.shape[0], logits.shape[1]),
         row=row,
         sequence=row // num_steps,
@@ -113,7 +77,7 @@ def explain_untrained(
 ) -> Explanation:
     """The same, for the small preset before its first step."""
     config = load_config("small")
-    vocabulary, texts = learn_vocabulary(find_corpus(data), config)
-    stream = Stream(texts["train"], vocabulary)
-    network = Network(config, initial_weights(config, stream))
-    return explain(network, vocabulary, stream, batch_size, num_steps, row)
+    vocabulary, tokens = learn_vocabulary(read_splits(Source.of(data), config), config)
+    stream = Stream(tokens["train"], vocabulary)
+    weights = initial_weights(config, stream)
+    return explain(config, weights, vocabulary, stream, batch_size, num_steps, row)

@@ -1,13 +1,46 @@
-"""`ptb explain`, laid out for one screen."""
+"""What `ptb explain` finds, and that laid out for one screen."""
 
-from typing import TYPE_CHECKING
-
-from tqdm.utils import disp_len
-
-if TYPE_CHECKING:
-    from ptb.inference.explanation import Explanation
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
 
 MAX_SEQUENCES, MAX_STEPS = 4, 5  # of the window, shown
+
+
+@dataclass(frozen=True)
+class Explanation:
+    # The window
+    input_ids: list[list[int]]
+    input_words: list[list[str]]
+    target_ids: list[int]  # flattened, like the logits' rows
+    target_words: list[str]
+    cell: str
+    hidden_size: int
+    tied_size: int  # 0 if the model has no projection
+    shortcut: bool
+    trace: bool
+    logits_shape: tuple[int, int]
+    # One row of the logits
+    row: int
+    sequence: int
+    step: int
+    target_logit: float
+    sum_of_exponentials: float
+    target_probability: float
+    loss_by_hand: float
+    loss_fused: float
+    loss_by_example: float
+    # All rows
+    total_loss: float
+    cost: float
+    perplexity: float
+
+    def __str__(self) -> str:
+        return format_lesson(self)
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        """What a notebook shows."""
+        printer.text(str(self))
 
 
 def format_lesson(e: Explanation) -> str:
@@ -41,22 +74,25 @@ def _projection(e: Explanation) -> str:
     if not e.tied_size:
         return ""
     source = "each row and its input's embedding" if e.shortcut else "each row"
-    return (
-        f"\n   A projection takes {source} to width {e.tied_size},"
-        "\n   because this model's dense layer shares the embedding's weights."
-        + "\n   A fading sum of the embeddings of recent words is added to it."
-        * e.trace
-    )
+    lines = [
+        f"A projection takes {source} to width {e.tied_size},",
+        "because this model's dense layer shares the embedding's weights.",
+    ]
+    if e.trace:
+        lines.append("A fading sum of the embeddings of recent words is added to it.")
+    return "".join(f"\n   {line}" for line in lines)
 
 
 def _window(e: Explanation) -> str:
     batch, steps = len(e.input_ids), len(e.input_ids[0])
     shown = range(min(steps, MAX_STEPS))
-    more = ["..."] * (steps > MAX_STEPS)
+    more = ["..."] if steps > MAX_STEPS else []
     table = [["", *(f"t={t}" for t in shown), *more]]
     for b, (ids, words) in enumerate(zip(e.input_ids[:MAX_SEQUENCES], e.input_words, strict=False)):
         table.append([f"b={b}", *(f"{ids[t]} {words[t]}" for t in shown), *more])
-    return _align(table) + "\n   ..." * (batch > MAX_SEQUENCES)
+    if batch > MAX_SEQUENCES:
+        return f"{_align(table)}\n   ..."
+    return _align(table)
 
 
 def _rows(e: Explanation) -> str:
@@ -71,10 +107,15 @@ def _rows(e: Explanation) -> str:
 
 
 def _align(table: list[list[str]]) -> str:
-    def padded(cell: str, width: int) -> str:
-        return cell + " " * (width - disp_len(cell))  # a Chinese character is two columns wide
+    widths = [max(map(_columns, column)) for column in zip(*table, strict=True)]
 
-    widths = [max(map(disp_len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(
-        f"   {'  '.join(map(padded, row, widths, strict=True))}".rstrip() for row in table
-    )
+    def line(row: list[str]) -> str:
+        cells = zip(row, widths, strict=True)
+        return "  ".join(cell + " " * (width - _columns(cell)) for cell, width in cells)
+
+    return "\n".join(f"   {line(row)}".rstrip() for row in table)
+
+
+def _columns(text: str) -> int:
+    """A Chinese character is two columns wide."""
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

@@ -1,36 +1,31 @@
 """A trained model, as `ptb.load` gives it."""
 
-import functools
 import logging
-import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, overload
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
-import tensorflow as tf
 
-from ptb.errors import PtbError
+from ptb.backends.backend import BackendName, make_backend
+from ptb.errors import require
 from ptb.files import PathLike
+from ptb.inference import stepping
+from ptb.inference.drawing import Sampling
 from ptb.inference.evaluation import Evaluation, evaluate
-from ptb.inference.explanation import Explanation, explain
-from ptb.inference.generation import Sampler
-from ptb.inference.scorer import Scorer
+from ptb.inference.generation import Generator
+from ptb.inference.lesson import Explanation
+from ptb.inference.prompts import Prompter
 from ptb.inference.sentences import LineScorer, SentenceScore, WordScore
-from ptb.inference.sequences import SequenceScorer
-from ptb.inference.stepping import Stepper
-from ptb.model.memory import check_fits
-from ptb.model.network import Network, compiled
-from ptb.model.weights import Weights, weight_shapes
+from ptb.inference.texts import read_for_scoring
 from ptb.reader.corpus import Data
-from ptb.reader.lines import canonical, checked
-from ptb.reader.markers import unmark
-from ptb.reader.tokenizer import bytes_of, word_breaks
-from ptb.reader.vocabulary import EOS, UNK
+from ptb.reader.sources import Reading
+from ptb.reader.tokenizer import Tokenizer
 from ptb.run.folder import Checkpoint
 from ptb.run.saved import SavedRun
 
-MAX_SAMPLES = 1000
-MAX_GENERATED = 10_000_000
+if TYPE_CHECKING:
+    from ptb.graph.network import Network
 
 log = logging.getLogger(__name__)
 
@@ -49,19 +44,25 @@ class HiddenStates(NamedTuple):
 class Model:
     """Text given to a model is respelt to fit its vocabulary, unless `as_is` is set."""
 
-    def __init__(self, run: SavedRun, checkpoint: Checkpoint = "best") -> None:
+    def __init__(
+        self, run: SavedRun, checkpoint: Checkpoint = "best", backend: BackendName = "numpy"
+    ) -> None:
         self.run = run
         self.config = run.manifest.config
         self.vocabulary = run.vocabulary
-        self.network = network = Network(self.config, read_weights(run, checkpoint))
-        breaks = functools.partial(word_breaks, run.vocabulary)
-        self.scorer = Scorer(network)
-        self._sequences = SequenceScorer(
-            network, None if run.tokenizer(True).whole_words else breaks
-        )
+        self.backend = make_backend(backend, self.config, run.read_weights(checkpoint))
+        self._prompter = Prompter(run)
         self._one_line = run.manifest.line_ends in (0, 1)
-        self._sampler, self._stepper = Sampler(network), Stepper(network)
-        self._next_word = compiled(lambda output: tf.nn.log_softmax(network.logits(output)))
+
+    @cached_property
+    def network(self) -> Network:
+        """The model on TensorFlow. From here on all methods run on it, and so see any change."""
+        from ptb.backends.on_tensorflow import TensorFlowBackend
+        from ptb.graph.network import Network
+
+        if not isinstance(self.backend, TensorFlowBackend):
+            self.backend = TensorFlowBackend(Network(self.config, self.backend.weights()))
+        return self.backend.network
 
     def evaluate(self, split: str = "test", **options: Any) -> Evaluation:
         """The perplexity of a split, or of a file. The options are those of `ptb.evaluate`."""
@@ -74,7 +75,7 @@ class Model:
     def score(
         self, sentences: str | Iterable[str], **options: bool
     ) -> SentenceScore | list[SentenceScore]:
-        """Score a sentence, or each of many, after an `<eos>` and with its own.
+        """Score a sentence, or each of many, from the start of a text and with its own `<eos>`.
 
         The options are those of `line_scorer`.
         """
@@ -82,18 +83,47 @@ class Model:
         return scores[0] if isinstance(sentences, str) else scores
 
     def score_lazily(
-        self, sentences: str | Iterable[str], **options: bool
+        self, sentences: str | Iterable[str], **options: Any
     ) -> Iterator[SentenceScore]:
         """As `score`, in order, holding only a block of sentences at a time."""
         return self.line_scorer(**options).sentences(_each(sentences))
 
-    def score_words(self, sentences: str | Iterable[str], **options: bool) -> list[WordScore]:
+    def score_words(self, sentences: str | Iterable[str], **options: Any) -> list[WordScore]:
         """A row for each word as it was typed, ready for `pandas.DataFrame`."""
         scored = self.line_scorer(**options).words(_each(sentences))
         return [row for _, rows in scored for row in rows]
 
+    def score_file(
+        self,
+        path: PathLike,
+        *,
+        field: str | Sequence[str] | None = None,
+        encoding: str | None = None,
+        as_is: bool = False,
+        closed_vocabulary: bool = False,
+        context: bool = False,
+    ) -> Iterator[SentenceScore]:
+        """A score for each line that is not blank, or for each record, of what `train` reads."""
+        reading = Reading.of(field, encoding)
+        for part in read_for_scoring(self.run, path, reading, as_is, context):
+            scorer = self.line_scorer(
+                closed_vocabulary=closed_vocabulary,
+                context=context and not part.are_records,
+                documents=part.are_records,
+                tokenizer=part.tokenizer,
+            )
+            scores = scorer.sentences(part.texts)
+            yield from (score for score in scores if part.are_records or score.text.strip())
+
     def line_scorer(
-        self, *, as_is: bool = False, closed_vocabulary: bool = False, context: bool = False
+        self,
+        *,
+        as_is: bool = False,
+        closed_vocabulary: bool = False,
+        context: bool = False,
+        documents: bool = False,
+        offsets: bool = True,
+        tokenizer: Tokenizer | None = None,
     ) -> LineScorer:
         """Something to give lines to as they arrive.
 
@@ -101,28 +131,43 @@ class Model:
             as_is: Do not respell the text.
             closed_vocabulary: An unknown word costs `<unk>` alone, without its spelling.
             context: Carry state from line to line, and start afresh after a blank line.
+            documents: Each text is a whole document, and so ends in `<eod>` if the model has that.
+            offsets: Find each token in its text. Without that, a long text needs less memory.
+            tokenizer: In place of the one that `as_is` chooses.
         """
         if self._one_line:
             self._one_line = False  # once is enough
             log.warning("This model was trained on one line, so <eos> costs it far too much")
-        return LineScorer(self.run, self._sequences, as_is, closed_vocabulary, context)
+        return LineScorer(
+            self.run,
+            self.backend,
+            tokenizer or self.run.tokenizer(as_is),
+            closed_vocabulary=closed_vocabulary,
+            context=context,
+            documents=documents,
+            offsets=offsets,
+        )
 
     @property
     def embeddings(self) -> np.ndarray:
         """`[vocab, width]`, in the order of `vocabulary.words`."""
-        return np.asarray(self.network.weights["embedding"].numpy())
+        return self.backend.weights()["embedding"].copy()
 
     def hidden_states(self, text: str, *, as_is: bool = False) -> HiddenStates:
         """Of each token of a text that is read from its start. A line end is an `<eos>`."""
-        ids = self.vocabulary.encode(self._tokens(text, as_is))
-        return HiddenStates(self.vocabulary.decode(ids[1:]), self._stepper.hidden_states(ids)[1:])
+        ids = self.vocabulary.encode(self._prompter.tokens(text, as_is))
+        windows = stepping.read_through(self.backend, ids)
+        states = np.concatenate([np.concatenate(found.hidden, axis=1) for found in windows])
+        return HiddenStates(self.vocabulary.decode(ids[1:]), states[1:])
+
+    @property
+    def start_token(self) -> str:
+        """The first token to step on: `<eod>` if the model has documents, and else `<eos>`."""
+        return self.run.start_token
 
     def initial_state(self, rows: int = 1) -> np.ndarray:
-        """Zeros of `[rows, layers, parts, hidden]`. The first word to step on is `<eos>`.
-
-        A trace, if the model has one, is held in layers after the first `num_layers`.
-        """
-        return self._stepper.initial_state(rows)
+        """Zeros of `[rows, layers, parts, hidden]`. A trace is in layers after `num_layers`."""
+        return stepping.initial_states(self.backend, rows)
 
     def step(
         self, states: np.ndarray, words: Sequence[str] | Sequence[int] | np.ndarray
@@ -131,103 +176,97 @@ class Model:
         ids = np.asarray(words)
         if ids.dtype.kind in "UO":
             ids = self.vocabulary.encode(ids.ravel().tolist())
-        return self._stepper.step(np.asarray(states, np.float32), ids)
+        return stepping.step(self.backend, np.asarray(states, np.float32), ids)
 
     def predict(self, prefix: str = "", top: int = 10, *, as_is: bool = False) -> list[Prediction]:
-        """The likeliest tokens to follow the start of a sentence."""
-        _require("top", top, top >= 1, "at least 1")
-        tokens = self._tokens(prefix, as_is)
-        allowed = self._reopen(tokens) if prefix.endswith(" ") else None
-        output, _ = self.scorer.read(self.vocabulary.encode(tokens))
-        values = self._next_word(output).numpy()[0].astype(np.float64)
-        if allowed is not None:
-            values = np.where(allowed, values - np.logaddexp.reduce(values[allowed]), -np.inf)
-            top = min(top, int(allowed.sum()))
-        likeliest = np.argpartition(-values, min(top, len(values)) - 1)[:top]
+        """The likeliest tokens to go on from the start of a text. One may overlap its end."""
+        require("top", top, top >= 1, "at least 1")
+        opening = self._prompter.open(self.backend, self._prompter.tokens(prefix, as_is), prefix)
+        values = np.full(len(self.vocabulary), -np.inf)
+        np.logaddexp.at(values, opening.ids, opening.log_probabilities)
+        likeliest = np.argsort(-values, kind="stable")[: min(top, np.isfinite(values).sum())]
         return [
-            Prediction(self.vocabulary.words[i], float(np.exp(values[i])), float(values[i]))
-            for i in sorted(likeliest, key=lambda i: (-values[i], i))
+            Prediction(self.vocabulary.words[n], float(np.exp(values[n])), float(values[n]))
+            for n in likeliest
         ]
 
     def generate(
         self,
         prompt: str = "",
-        words: int = 50,
+        words: int | None = None,
         *,
         samples: int | None = None,
+        novel: bool = False,
+        **options: Any,
+    ) -> str | list[str]:
+        """What follows a prompt, or a whole document if the run has documents.
+
+        It is a list if `samples` is given. With `novel`, a copy of the run's text is drawn again.
+        The other options are those of `stream`.
+        """
+        generator = self._generator(prompt, words, **options)
+        texts = generator.whole(1 if samples is None else samples, novel)
+        return "".join(texts) if samples is None else texts
+
+    def stream(self, prompt: str = "", words: int | None = None, **options: Any) -> Iterator[str]:
+        """One sample of `generate`, in pieces as it is drawn.
+
+        Args:
+            prompt: The text to go on from. It may end anywhere.
+            words: The most tokens to draw. By default 50, unless something else ends a sample.
+            stop: A text, or several, before which the sample ends.
+            temperature: Divides the logits. 0 is greedy.
+            top_k: Draw from only so many of the likeliest tokens.
+            top_p: Draw from only the likeliest tokens whose chances sum to this.
+            seed: The same seed gives the same text.
+            allow_unk: Let `<unk>` be drawn.
+            as_is: Do not respell the prompt.
+        """
+        return self._generator(prompt, words, **options).pieces()
+
+    def explain(
+        self, batch_size: int = 4, num_steps: int = 5, row: int = 0, data: Data = None
+    ) -> Explanation:
+        """Work the first training window through TensorFlow, from ids to perplexity."""
+        from ptb.inference.explanation import explain
+
+        text, weights = self.run.read_split("train", data), self.backend.weights()
+        return explain(self.config, weights, self.vocabulary, text, batch_size, num_steps, row)
+
+    def _generator(
+        self,
+        prompt: str,
+        words: int | None,
+        *,
+        stop: str | Sequence[str] = (),
         temperature: float = 1.0,
         top_k: int | None = None,
         top_p: float | None = None,
         seed: int | None = None,
         allow_unk: bool = False,
         as_is: bool = False,
-    ) -> str | list[str]:
-        """What follows a prompt; a list if `samples` is given. `words` counts tokens."""
-        count = 1 if samples is None else samples
-        _require("samples", count, 1 <= count <= MAX_SAMPLES, f"from 1 to {MAX_SAMPLES:,}")
-        most = MAX_GENERATED // count
-        _require("words", words, 0 <= words <= most, f"from 0 to {most:,}")
-        _require("temperature", temperature, 0 <= temperature <= 1e6, "from 0 to 1e6")
-        _require("top_k", top_k, top_k is None or top_k >= 1, "at least 1")
-        _require("top_p", top_p, top_p is None or 0 < top_p <= 1, "above 0 and at most 1")
-        tokens, join = self._tokens(prompt, as_is), self.run.tokenizer(as_is).join
-        done, allowed = len(join(tokens)), self._reopen(tokens)
-        drawn = self._sampler.sample(
-            *self.scorer.read(self.vocabulary.encode(tokens)),
-            first_ids=np.ones(len(self.vocabulary), bool) if allowed is None else allowed,
-            samples=count,
+    ) -> Generator:
+        return Generator(
+            self.run,
+            self.backend,
+            self._prompter,
+            prompt,
             words=words,
-            seed=secrets.randbits(64) if seed is None else int(seed),
-            banned=-1 if allow_unk else self.vocabulary.unk,
-            temperature=temperature,
-            top_k=top_k,
-            top_p=top_p,
+            stop=stop,
+            sampling=Sampling(temperature, top_k, top_p),
+            seed=seed,
+            allow_unk=allow_unk,
+            as_is=as_is,
         )
-        texts = [join([*tokens, *self.vocabulary.decode(ids)])[done:] for ids in drawn]
-        if self.run.tokenizer(as_is).whole_words:
-            texts = [text.removeprefix(" ") for text in texts]
-        return texts[0] if samples is None else texts
-
-    def explain(
-        self, batch_size: int = 4, num_steps: int = 5, row: int = 0, data: Data = None
-    ) -> Explanation:
-        """Work the first training window through, from ids to perplexity."""
-        text = self.run.read_split("train", data)
-        return explain(self.network, self.vocabulary, text, batch_size, num_steps, row)
-
-    def _tokens(self, text: str, as_is: bool) -> list[str]:
-        """Of a text that may stop in mid-line, with the `<eos>` before it."""
-        *lines, rest = canonical(checked(text, "the text")).replace("\r\n", "\n").split("\n")
-        tokenizer = self.run.tokenizer(as_is)
-        if unmark(rest, tokenizer.dropped_markers).ended:
-            lines, rest = [*lines, rest], ""
-        tokens = [token for line in lines for token in (*tokenizer.split(line), EOS)]
-        return [EOS, *tokens, *tokenizer.split(rest, ended=False)]
-
-    def _reopen(self, tokens: list[str]) -> np.ndarray | None:
-        """Take off a last subword, which may be unfinished. Marks those that start like it."""
-        if self.config.tokenizer != "subwords" or tokens[-1] == EOS or tokens[-1].startswith("<0x"):
-            return None
-        start = bytes_of(tokens.pop())
-        words = self.vocabulary.words
-        return np.array([w not in (EOS, UNK) and bytes_of(w).startswith(start) for w in words])
 
 
-def load(run: PathLike, checkpoint: Checkpoint = "best") -> Model:
-    """The model in a run folder, with its best or its last weights."""
-    return Model(SavedRun.open(run), checkpoint)
+def load(run: PathLike, checkpoint: Checkpoint = "best", backend: BackendName = "numpy") -> Model:
+    """The model in a run folder, with its best or its last weights.
 
-
-def read_weights(run: SavedRun, checkpoint: Checkpoint = "best") -> Weights:
-    model = run.manifest.config, len(run.vocabulary)
-    check_fits(*model, work="use")
-    return run.folder.read_weights(weight_shapes(*model), checkpoint)
+    NumPy starts at once. TensorFlow takes seconds to start, and can use a GPU.
+    """
+    return Model(SavedRun.open(run), checkpoint, backend)
 
 
 def _each(sentences: str | Iterable[str]) -> Iterable[str]:
     return [sentences] if isinstance(sentences, str) else sentences
-
-
-def _require(name: str, value: object, holds: bool, expected: str) -> None:
-    if not holds:
-        raise PtbError(f"{name} is {value}, but should be {expected}")

@@ -7,19 +7,17 @@ import numpy as np
 ID_BITS = 21  # enough for the largest vocabulary
 
 
-class Growth(NamedTuple):
-    """A few more steps of every branch."""
+class Level(NamedTuple):
+    """One more token of every branch."""
 
-    inputs: np.ndarray  # [branches, steps], padded where a sequence ends
-    parents: np.ndarray  # [branches], the branch that each grew from
-    # For each new node: its token, and the place in `inputs` that predicts it.
-    targets: np.ndarray
-    rows: np.ndarray
-    steps: np.ndarray
+    inputs: np.ndarray  # [branches], the last token of each
+    parents: np.ndarray  # [branches], the branch of the level before that each grew from
+    targets: np.ndarray  # [nodes], the token of each new node
+    branches: np.ndarray  # [nodes], the branch that predicts it
 
 
 class PrefixTree:
-    """`places`, `ends` and `branches` have an entry for each sequence that has tokens left."""
+    """`places`, `ends` and `parents` have an entry for each sequence that has tokens left."""
 
     def __init__(self, sequences: list[np.ndarray]) -> None:
         lengths = np.array([len(sequence) for sequence in sequences])
@@ -29,27 +27,20 @@ class PrefixTree:
         self._size = 0
         self._go_on(self.starts + 1, self.starts + lengths, np.zeros_like(lengths))
 
-    def grow(self, steps: int) -> Growth:
-        """Take every branch so many tokens further, and split it wherever its sequences part."""
-        places = self.places[:, None] + np.arange(-1, steps)
-        real = places < self.ends[:, None]
-        # Padding may share a branch with a real id 0, which is harmless: it gets no node.
-        window = np.where(real, self.ids.take(places, mode="clip"), 0)
-        labels = self.branches << ID_BITS | window[:, 0]  # equal where the sequences are, so far
-        found = []  # for each new node, a sequence that has it, and its column of the window
-        for step in range(1, steps + 1):
-            keys = labels << ID_BITS | window[:, step]
-            _, firsts, labels = np.unique(keys, return_index=True, return_inverse=True)
-            live = np.flatnonzero(real[:, step])
-            _, new, nodes = np.unique(labels[live], return_index=True, return_inverse=True)
-            self.nodes[places[live, step]] = self._size + nodes
-            self._size += len(new)
-            found.append((live[new], np.full(len(new), step)))
-        owners, columns = map(np.concatenate, zip(*found, strict=True))
-        inputs, parents = window[firsts, :-1].astype(np.int32), self.branches[firsts]
-        self._go_on(self.places + steps, self.ends, labels)
-        return Growth(inputs, parents, window[owners, columns], labels[owners], columns - 1)
+    def grow(self) -> Level:
+        parents, inputs, branches = _distinct_pairs(self.parents, self.ids[self.places - 1])
+        predictors, targets, nodes = _distinct_pairs(branches, self.ids[self.places])
+        self.nodes[self.places] = self._size + nodes
+        self._size += len(targets)
+        self._go_on(self.places + 1, self.ends, branches)
+        return Level(inputs, parents, targets, predictors)
 
-    def _go_on(self, places: np.ndarray, ends: np.ndarray, branches: np.ndarray) -> None:
+    def _go_on(self, places: np.ndarray, ends: np.ndarray, parents: np.ndarray) -> None:
         left = places < ends
-        self.places, self.ends, self.branches = places[left], ends[left], branches[left]
+        self.places, self.ends, self.parents = places[left], ends[left], parents[left]
+
+
+def _distinct_pairs(numbers: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The two halves of each distinct pair, and which of those each given pair is."""
+    pairs, which = np.unique(numbers << ID_BITS | ids, return_inverse=True)
+    return pairs >> ID_BITS, pairs & (2**ID_BITS - 1), which

@@ -1,61 +1,43 @@
-"""Running the network on states that the caller holds, as NumPy arrays with rows first."""
+"""Reading ids, for a caller who holds the state or wants to see inside it."""
 
-import functools
+from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
+from ptb.backends.backend import Backend
+from ptb.backends.on_numpy import OPS, log_softmax
 from ptb.errors import PtbError
-from ptb.model.network import Network, compiled
-from ptb.model.weights import state_shape
-from ptb.runtime import claim_runtime
+from ptb.model.equations import Activations
+from ptb.model.state import pack, state_shape, unpack, zero_state
 
-STEPS = 64  # of a window of hidden states
+WINDOW = 256  # steps
 
 
-class Stepper:
-    def __init__(self, network: Network) -> None:
-        self._network = network
-        layers, parts, _, hidden = state_shape(network.config, None)
-        self._row_shape = layers, parts, hidden
-        self._layers = compiled(network.layers)
+def read_through(backend: Backend, ids: np.ndarray) -> Iterator[Activations]:
+    """One sequence, from a zero state, a window at a time."""
+    state = zero_state(backend.config, 1)
+    for start in range(0, len(ids), WINDOW):
+        found = backend.run(ids[start : start + WINDOW, None], state)
+        state = found.state
+        yield found
 
-        def step(states: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            logits, state = network(ids[:, None], tf.transpose(states, [1, 2, 0, 3]))
-            return tf.nn.log_softmax(logits), tf.transpose(state, [2, 0, 1, 3])
 
-        for_shapes = compiled(step).get_concrete_function
-        self._step_of = functools.cache(
-            lambda rows: for_shapes(
-                tf.TensorSpec([rows, layers, parts, hidden]), tf.TensorSpec([rows], tf.int32)
-            )
+def initial_states(backend: Backend, rows: int) -> np.ndarray:
+    layers, parts, _, hidden = state_shape(backend.config, rows)
+    return np.zeros((rows, layers, parts, hidden), np.float32)
+
+
+def step(backend: Backend, states: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """States have rows first, `[rows, layers, parts, hidden]`, so that indexing reorders them."""
+    config, rows = backend.config, ids.size
+    layers, parts, _, hidden = state_shape(config, rows)
+    if not rows or ids.ndim != 1 or states.shape != (rows, layers, parts, hidden):
+        raise PtbError(
+            f"there should be a word for each state of {(layers, parts, hidden)}, "
+            f"not words of {ids.shape} for states of {states.shape}"
         )
-
-    def initial_state(self, rows: int) -> np.ndarray:
-        return np.zeros((rows, *self._row_shape), np.float32)
-
-    def step(self, states: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        claim_runtime()
-        rows, words = ids.size, self._network.vocab_size
-        if not rows or ids.ndim != 1 or states.shape != (rows, *self._row_shape):
-            raise PtbError(
-                f"there should be a word for each state of {self._row_shape}, "
-                f"not words of {ids.shape} for states of {states.shape}"
-            )
-        if ids.dtype.kind not in "iu" or not 0 <= ids.min() <= ids.max() < words:
-            raise PtbError(f"ids should be whole numbers from 0 to {words - 1}")
-        # A beam that shrinks and grows shares a few compilations.
-        size = rows + rows % 2 * (rows > 1) if rows <= 16 else 2 ** (rows - 1).bit_length()
-        chosen = np.minimum(np.arange(size), rows - 1)
-        logs, after = self._step_of(size)(
-            tf.constant(states[chosen]), tf.constant(ids[chosen], tf.int32)
-        )
-        return logs.numpy()[:rows], after.numpy()[:rows]
-
-    def hidden_states(self, ids: np.ndarray) -> np.ndarray:
-        claim_runtime()
-        state, parts = self._network.zero_state(1)[: self._network.config.num_layers], []
-        for window in np.pad(ids, (0, -len(ids) % STEPS)).reshape(-1, 1, STEPS):
-            (_, *layers), state = self._layers(window, state)
-            parts.append(np.concatenate(layers, axis=1))
-        return np.concatenate(parts)[: len(ids)]
+    if ids.dtype.kind not in "iu" or not 0 <= ids.min() <= ids.max() < backend.vocab_size:
+        raise PtbError(f"ids should be whole numbers from 0 to {backend.vocab_size - 1}")
+    found = backend.run(ids[None], unpack(OPS, config, states.transpose(1, 2, 0, 3)))
+    after = pack(OPS, config, found.state).transpose(2, 0, 1, 3)
+    return log_softmax(backend.logits(found.outputs[0])), np.ascontiguousarray(after)

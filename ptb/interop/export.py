@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from ptb.errors import PtbError
 from ptb.files import PathLike, partial_name, writing_to
+from ptb.graph.network import Network
 from ptb.inference.model import Model, load
-from ptb.model.network import Network
-from ptb.model.weights import state_shape
+from ptb.model.state import state_shape
 
 
 def export(
@@ -41,6 +41,11 @@ def export(
     return path
 
 
+def _network_of(model: Model) -> Network:
+    """A copy, since `model.network` would move the caller's model to TensorFlow."""
+    return Network(model.config, model.backend.weights())
+
+
 def _step(network: Network, state_name: str) -> tf.types.experimental.PolymorphicFunction:
     def step(ids: tf.Tensor, state: tf.Tensor) -> dict[str, tf.Tensor]:
         logits, state = network(ids[:, None], state)
@@ -55,7 +60,7 @@ def _convert(model: Model, folder: Path) -> None:
         raise PtbError("ONNX needs a further package: `pip install tf2onnx`")
     import tf2onnx
 
-    step = _step(model.network, "next_state")
+    step = _step(_network_of(model), "next_state")
     onnx_model, _ = tf2onnx.convert.from_function(step, step.input_signature)
     (folder / "model.onnx").write_bytes(onnx_model.SerializeToString())
     _write_vocabulary(model, folder)
@@ -75,18 +80,20 @@ def _save(model: Model, folder: Path) -> None:
 
 
 def _serving_module(model: Model, assets: list[Path]) -> tuple[tf.Module, dict[str, object]]:
-    network, vocabulary = model.network, model.vocabulary
+    network, vocabulary = _network_of(model), model.vocabulary
     module = tf.Module()
     module.weights = dict(network.weights)
     module.assets = [tf.saved_model.Asset(str(path)) for path in assets]
     pairs = tf.lookup.KeyValueTensorInitializer(vocabulary.words, np.arange(len(vocabulary)))
     module.table = tf.lookup.StaticHashTable(pairs, vocabulary.unk)
 
+    start_id = vocabulary.ids[model.start_token]
+
     def encode(tokens: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"ids": tf.cast(module.table.lookup(tokens), tf.int32)}
 
     def token_log_probs(ids: tf.Tensor) -> dict[str, tf.Tensor]:
-        inputs = tf.pad(ids, [[0, 0], [1, 0]], constant_values=vocabulary.eos)[:, :-1]
+        inputs = tf.pad(ids, [[0, 0], [1, 0]], constant_values=start_id)[:, :-1]
 
         # A step at a time, since LiteRT cannot convert the arrays that `recur` fills.
         def body(t: tf.Tensor, found: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, ...]:

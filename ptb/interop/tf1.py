@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from ptb.backends.on_numpy import NumPyBackend
 from ptb.config import Config, make_config
 from ptb.errors import PtbError
 from ptb.files import PathLike
-from ptb.inference.scorer import Scorer
-from ptb.model.network import Network
+from ptb.inference.scorer import rough_perplexity
 from ptb.model.weights import Weights, weight_shapes
-from ptb.reader.corpus import Corpus, find_corpus
+from ptb.reader.corpus import Corpus, Source, find_corpus
 from ptb.reader.encoding import encode_tokens
 from ptb.reader.stream import Stream
 from ptb.reader.tutorial import read_words
@@ -49,7 +49,7 @@ def import_tf1(
     prefix = _find_prefix(Path(checkpoint).expanduser())
     config, weights = _read_checkpoint(prefix)
     log.info("Reading %s", prefix)
-    corpus = find_corpus(data)
+    corpus = find_corpus(Source.of(data))
     vocabulary, text, unigram = _read_text(corpus, weights)
     if num_layers not in (None, config.num_layers) and config.num_layers > 1:
         raise PtbError(f"{prefix} has {config.num_layers} layers of its own, not {num_layers}")
@@ -57,7 +57,7 @@ def import_tf1(
     models = [(config, weights)]
     if config.num_layers == 1:
         models = [_stacked(config, weights, depth) for depth in depths]
-    figures = [Scorer(Network(*model)).rough_perplexity(text, 1) for model in models]
+    figures = [rough_perplexity(NumPyBackend(*model), text, 1) for model in models]
     best = int(np.argmin(figures)) if min(figures) < unigram else 0  # else the text tells nothing
     config, weights = models[best]
     if len(models) > 1:

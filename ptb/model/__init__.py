@@ -1,1 +1,1 @@
-"""The network: its cells, their recurrence, and the layers around them."""
+"""The model as equations, which NumPy and TensorFlow both run. Nothing here imports TensorFlow."""

@@ -1,66 +1,96 @@
 """Recurrent cells, as their textbook equations.
 
-A cell gives the next state from three things: `from_input = x @ W + b`, `from_state = h @ U`,
-and the state before. The first two are `[batch, gates * hidden]`. The state is a list of
-`[batch, hidden]` parts, of which the last is h, the cell's output.
+A cell gives its next state from `from_input = x @ W + b`, `from_state = h @ U`, and the state
+before. The first two are `[batch, gates * hidden]`, and each part of a state is `[batch, hidden]`.
 """
 
+import inspect
+import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import tensorflow as tf
+from ptb.config import CELL_NAME
+from ptb.errors import PtbError
+from ptb.model.ops import Array, CellState, Ops
 
-State = list[tf.Tensor]
-Dense = Callable[[str, tf.Tensor], tf.Tensor]  # the dense layer of that name
-Equations = Callable[[tf.Tensor, tf.Tensor, State], State]
+type Equations = Callable[[Ops, Array, Array, Any], CellState]
+
+
+class Hidden(NamedTuple):
+    h: Array
+
+
+class LstmState(NamedTuple):
+    c: Array
+    h: Array
 
 
 class Cell(NamedTuple):
     advance: Equations
     gates: int
-    state_parts: int
-    recurrent_bias: bool  # whether `from_state` has a bias of its own
+    state: type[Any]
+    recurrent_bias: bool
+
+    @property
+    def parts(self) -> int:
+        return len(self.state._fields)
 
 
 CELLS: dict[str, Cell] = {}
+BUILT_IN = ("lstm", "gru")
 
 
-def cell(gates: int, state_parts: int, recurrent_bias: bool = False) -> Callable[[Equations], Cell]:
-    """Make a function the cell of its name."""
-    return lambda f: CELLS.setdefault(f.__name__, Cell(f, gates, state_parts, recurrent_bias))
+def cell(
+    gates: int, state: type[Any] = Hidden, recurrent_bias: bool = False
+) -> Callable[[Equations], Equations]:
+    """Make a function the cell of its name, for the config key `cell`.
+
+    Args:
+        gates: How many times wider than h the two products are.
+        state: A named tuple of the state's parts. The last is `h`, the cell's output.
+        recurrent_bias: Give `from_state` a bias of its own.
+    """
+    if gates < 1 or getattr(state, "_fields", ())[-1:] != ("h",):
+        raise PtbError("a cell needs a gate or more, and as its state a NamedTuple that ends in h")
+
+    def register(advance: Equations) -> Equations:
+        name = advance.__name__
+        if name in BUILT_IN and name in CELLS:
+            raise PtbError(f"{name} is a cell of ptb-lm's own; give yours another name")
+        if not re.fullmatch(CELL_NAME, name):
+            raise PtbError(f"name the cell {name} in lower-case letters, digits and underscores")
+        if len(inspect.signature(advance).parameters) != 4:
+            raise PtbError(f"the cell {name} should take (ops, from_input, from_state, state)")
+        CELLS[name] = Cell(advance, gates, state, recurrent_bias)
+        return advance
+
+    return register
 
 
-def sigmoid(x: tf.Tensor) -> tf.Tensor:
-    return tf.tanh(x / 2) / 2 + 0.5  # under XLA, this is faster than `tf.sigmoid`
+def find_cell(name: str) -> Cell:
+    if name not in CELLS:
+        raise PtbError(
+            f"there is no cell named {name}, only {', '.join(CELLS)}; a cell of your own works "
+            "from Python, once its `@ptb.cell` definition has run"
+        )
+    return CELLS[name]
 
 
-@cell(gates=4, state_parts=2)
-def lstm(from_input: tf.Tensor, from_state: tf.Tensor, state: State) -> State:
+@cell(gates=4, state=LstmState)
+def lstm(ops: Ops, from_input: Array, from_state: Array, state: LstmState) -> LstmState:
     """The gates are in TF1's order: input, candidate, forget, output."""
-    c, _ = state
-    i, j, f, o = tf.split(from_input + from_state, 4, axis=1)
-    c = sigmoid(f) * c + sigmoid(i) * tf.tanh(j)
-    h = sigmoid(o) * tf.tanh(c)
-    return [c, h]
+    i, j, f, o = ops.gates(from_input + from_state, "sigmoid", "tanh", "sigmoid", "sigmoid")
+    c = f * state.c + i * j
+    h = o * ops.tanh(c)
+    return LstmState(c, h)
 
 
-@cell(gates=3, state_parts=1, recurrent_bias=True)
-def gru(from_input: tf.Tensor, from_state: tf.Tensor, state: State) -> State:
+@cell(gates=3, recurrent_bias=True)
+def gru(ops: Ops, from_input: Array, from_state: Array, state: Hidden) -> Hidden:
     """As in cuDNN, PyTorch and Keras, the reset gate acts after the recurrent product."""
-    (h,) = state
-    x_z, x_r, x_n = tf.split(from_input, 3, axis=1)
-    h_z, h_r, h_n = tf.split(from_state, 3, axis=1)
-    update = sigmoid(x_z + h_z)
-    reset = sigmoid(x_r + h_r)
-    candidate = tf.tanh(x_n + reset * h_n)
-    return [update * h + (1 - update) * candidate]
-
-
-def mogrify(dense: Dense, x: tf.Tensor, h: tf.Tensor, rounds: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """x and h scale each other in turn, before a cell meets them (Melis et al., 2020)."""
-    for n in range(rounds):
-        if n % 2 == 0:
-            x *= 2 * sigmoid(dense(f"round{n}", h))
-        else:
-            h *= 2 * sigmoid(dense(f"round{n}", x))
-    return x, h
+    x_z, x_r, x_n = ops.split(from_input, 3)
+    h_z, h_r, h_n = ops.split(from_state, 3)
+    update = ops.sigmoid(x_z + h_z)
+    reset = ops.sigmoid(x_r + h_r)
+    candidate = ops.tanh(x_n + reset * h_n)
+    return Hidden(update * state.h + (1 - update) * candidate)

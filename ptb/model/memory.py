@@ -8,18 +8,18 @@ import psutil
 
 from ptb.config import Config
 from ptb.errors import PtbError
-from ptb.model.cells import CELLS
+from ptb.model.cells import find_cell
 from ptb.model.weights import count_parameters
 from ptb.runtime import POOL_LIMIT
 
-Work = Literal["train", "use", "explain"]
+type Work = Literal["train", "use", "explain"]
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def estimate_bytes(config: Config, vocab_size: int, work: Work) -> int:
     """Beyond TensorFlow's own: copies of the weights, and a window's logits and gates."""
     tokens = config.batch_size * config.num_steps
-    gates = CELLS[config.cell].gates * config.hidden_size * config.num_layers
+    gates = find_cell(config.cell).gates * config.hidden_size * config.num_layers
     words = (
         min(max(config.sampled_words, tokens), vocab_size) if config.sampled_words else vocab_size
     )

@@ -5,10 +5,9 @@ probability proportional to exp(logit(w) - log p(w)). Training on those correcte
 therefore aims at the same model as the full softmax does (Bengio and Senécal, 2008).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from ptb.config import Config
 
@@ -18,6 +17,12 @@ LEFT_OUT = 1e4  # a log chance that takes a word out of the softmax
 class Sample(NamedTuple):
     words: np.ndarray  # [sample] ids, ascending
     log_chances: np.ndarray  # [sample]
+
+
+class _Draw(NamedTuple):
+    words: np.ndarray
+    chances: np.ndarray  # of being drawn, for a word that is no target
+    counted: np.ndarray  # whether each is in the softmax
 
 
 class WordSampler:
@@ -40,25 +45,25 @@ class WordSampler:
             return None, targets
         random = np.random.default_rng([self._seed, step])
         if self._sparse:
-            words, chance_drawn, counts = self._at_even_steps(inputs, targets, random)
+            draw = self._at_even_steps(inputs, targets, random)
         else:
-            words, chance_drawn, counts = self._by_tickets(targets, random)
-        chances = 1 - (1 - np.minimum(chance_drawn, 1)) * self._chance_absent[words]
-        log_chances = np.where(counts, np.log(chances), LEFT_OUT).astype(np.float32)
-        sample = Sample(words.astype(np.int32), log_chances)
-        return sample, np.searchsorted(words, targets).astype(np.int32)
+            draw = self._by_tickets(targets, random)
+        chances = 1 - (1 - np.minimum(draw.chances, 1)) * self._chance_absent[draw.words]
+        log_chances = np.where(draw.counted, np.log(chances), LEFT_OUT).astype(np.float32)
+        sample = Sample(draw.words.astype(np.int32), log_chances)
+        return sample, np.searchsorted(draw.words, targets).astype(np.int32)
 
-    def _by_tickets(self, targets: np.ndarray, random: np.random.Generator) -> Any:
+    def _by_tickets(self, targets: np.ndarray, random: np.random.Generator) -> _Draw:
         """Priority sampling: each word draws a ticket, and the lowest get in."""
         tickets = random.random(len(self._appeal)) / self._appeal
         tickets[targets] = -1
         order = np.argpartition(tickets, self._size)
-        words = np.sort(order[: self._size])
-        return words, self._appeal[words] * tickets[order[self._size]], True
+        words, threshold = np.sort(order[: self._size]), tickets[order[self._size]]
+        return _Draw(words, self._appeal[words] * threshold, np.ones(len(words), bool))
 
     def _at_even_steps(
         self, inputs: np.ndarray, targets: np.ndarray, random: np.random.Generator
-    ) -> Any:
+    ) -> _Draw:
         """Systematic sampling, whose cost does not grow with the vocabulary.
 
         The inputs get rows too, so that they can be updated, and other words fill what is left.
@@ -72,10 +77,4 @@ class WordSampler:
         counted = np.union1d(targets, drawn)
         needed = np.union1d(counted, inputs)
         words = np.union1d(needed, np.setdiff1d(np.arange(size), needed)[: size - len(needed)])
-        return words, self._appeal[words] / stride, np.isin(words, counted)
-
-
-def estimate_full_losses(losses: tf.Tensor, targets: tf.Tensor, sample: Sample) -> tf.Tensor:
-    """What the full softmax would give, from sampled losses: log(1 + (exp(loss) - 1) / p)."""
-    log_chance = tf.gather(sample.log_chances, targets)
-    return losses - log_chance + tf.math.log1p(tf.math.expm1(log_chance) * tf.exp(-losses))
+        return _Draw(words, self._appeal[words] / stride, np.isin(words, counted))

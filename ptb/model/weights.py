@@ -2,27 +2,19 @@
 
 import hashlib
 import math
-from typing import Any
 
 import numpy as np
 
 from ptb.config import Config
-from ptb.model.cells import CELLS
+from ptb.model.cells import find_cell
 from ptb.model.neighbours import neighbour_vectors
 from ptb.reader.stream import Stream
 
-Weights = dict[str, np.ndarray]
-
-
-def state_shape(config: Config, batch_size: Any) -> tuple[Any, ...]:
-    """`[layers, parts, batch, hidden]`. An LSTM's parts are c and h. A trace is a further layer."""
-    parts, hidden = CELLS[config.cell].state_parts, config.hidden_size
-    trace_layers = math.ceil(config.tied_size / (parts * hidden)) if config.trace_decay else 0
-    return config.num_layers + trace_layers, parts, batch_size, hidden
+type Weights = dict[str, np.ndarray]
 
 
 def weight_shapes(config: Config, vocab_size: int) -> dict[str, tuple[int, ...]]:
-    cell, hidden, width = CELLS[config.cell], config.hidden_size, config.embedding_size
+    cell, hidden, width = find_cell(config.cell), config.hidden_size, config.embedding_size
     shapes: dict[str, tuple[int, ...]] = {"embedding": (vocab_size, width)}
     for layer in range(config.num_layers):
         name, inputs = f"{config.cell}{layer}", hidden if layer else width

@@ -47,11 +47,16 @@ class TrainingBatches:
         self._batches, self._config = Batches(stream, config.batch_size, config.num_steps), config
         self.steps_per_epoch = max(round(len(self._batches) * config.epoch_share), 1)
         self._order = functools.lru_cache(1)(self._draw_order)
+        self._line_order = functools.lru_cache(1)(self._draw_line_order)
+        self._line_ends = stream.line_ends() if config.lines_are_documents else None
 
     def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         passes, number = divmod(step, len(self._batches))
         stream, places = self._batches.stream, self._batches.places(number)
-        if size := self._config.shuffle_blocks:
+        if self._line_ends is not None:
+            ends, shifts = self._line_order(passes)
+            places = places + shifts[np.searchsorted(ends, places)]
+        elif size := self._config.shuffle_blocks:
             shift, order = self._order(passes)
             places = (order[places // size] * size + places % size + shift) % len(stream)
         ids = stream[places]
@@ -63,6 +68,17 @@ class TrainingBatches:
         tokens = len(self._batches.stream)
         blocks = tokens // self._config.shuffle_blocks
         return int(random.integers(tokens)), np.append(random.permutation(blocks), blocks)
+
+    def _draw_line_order(self, passes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where each line of a list ends in this pass, and how far that is from its own place.
+
+        The `<eos>` before the first line stays first.
+        """
+        assert self._line_ends is not None
+        random = np.random.default_rng([self._config.seed, passes, 2])
+        order = np.append(0, 1 + random.permutation(len(self._line_ends) - 1))
+        ends = np.cumsum(np.diff(self._line_ends, prepend=-1)[order]) - 1
+        return ends, self._line_ends[order] - ends
 
 
 def covering_windows(

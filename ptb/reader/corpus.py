@@ -1,38 +1,72 @@
-"""Finding a corpus's files, and which split each belongs to."""
+"""The first stage, files: which a corpus has, and which split each belongs to."""
 
 import hashlib
+import mimetypes
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from ptb.errors import PtbError
 from ptb.files import PathLike, sha256_of
 from ptb.reader.download import SHA256, SUBFOLDERS, default_folder, download
-from ptb.reader.sources import looks_like_text
+from ptb.reader.names import SPLITS, by_name, is_about_the_data
+from ptb.reader.sources import Reading, check_readable
+from ptb.reader.tables import format_of
 
-Data = PathLike | Sequence[PathLike] | None
-SPLITS = ("train", "valid", "test")
+type Data = PathLike | Sequence[PathLike] | None
+type Files = dict[str, list[Path]]  # by split. One that is absent is held out of "train"
+Skipped = dict[Path, str]  # each with its reason
+
 NAMINGS = ("ptb.{}.txt", "{}.txt", "wiki.{}.tokens")  # these win over all else in their folder
+_BUNDLE = re.compile(r"\.(?:zip|tgz|tar(?:\.\w+)?)$", re.IGNORECASE)
 
-_SPLIT_WORD = re.compile(
-    r"(?<![a-z])(?:(train|training)|(valid|validation|val|dev)|(test))(?![a-z])"
-)
-_BARE_SPLIT = re.compile(rf"{_SPLIT_WORD.pattern}\.(?:txt|jsonl)(?:\.\w+)?")
-_ABOUT = re.compile(r"readme|licen[cs]e|copying|sha\d*sums", re.IGNORECASE)
-_ARCHIVE = re.compile(r"\.(?:zip|tgz|tar(?:\.\w+)?)$", re.IGNORECASE)
+
+@dataclass(frozen=True)
+class Source:
+    """A corpus as the user named it."""
+
+    data: list[Path]
+    valid: list[Path] = field(default_factory=list)
+    test: list[Path] = field(default_factory=list)
+    reading: Reading = field(default_factory=Reading)
+
+    @classmethod
+    def of(
+        cls, data: Data, valid: Data = None, test: Data = None, reading: Reading | None = None
+    ) -> Self:
+        """With no data named, it is PTB, fetched if need be."""
+        return cls(_paths(data) or [download()], _paths(valid), _paths(test), reading or Reading())
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self.data))
+
+    @property
+    def roots(self) -> list[Path]:
+        return [*self.data, *self.valid, *self.test]
+
+    @property
+    def name(self) -> str:
+        """`notes` for `notes.txt.gz`."""
+        return self.data[0].resolve().name.lstrip(".").partition(".")[0] or "text"
 
 
 @dataclass(frozen=True)
 class Corpus:
-    paths: list[Path]  # as the user named them
-    files: dict[str, list[Path]]  # a split that is not here is held out of the training files
-    skipped: list[Path] = field(default_factory=list)
+    source: Source
+    files: Files
+    skipped: Skipped = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return " ".join(map(str, self.paths))
+        return str(self.source)
+
+    @property
+    def paths(self) -> list[Path]:
+        return self.source.data
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -41,7 +75,7 @@ class Corpus:
 
     @property
     def is_ptb(self) -> bool:
-        return set(self.hashes.values()) == set(SHA256.values())
+        return len(self.files) == 3 and set(self.hashes.values()) == set(SHA256.values())
 
     @property
     def location(self) -> list[str] | None:
@@ -49,84 +83,152 @@ class Corpus:
         paths = [path.resolve() for path in self.paths]
         return None if self.is_ptb and paths == [default_folder().resolve()] else [*map(str, paths)]
 
-    @property
-    def name(self) -> str:
-        """`notes` for `notes.txt.gz`."""
-        return self.paths[0].resolve().name.lstrip(".").partition(".")[0] or "text"
+    def listing(self) -> dict[str, list[tuple[int, str]]]:
+        """Each file as the number of a root and a name inside it, so that the corpus may move."""
+        numbers = {root: number for number, root in enumerate(self.source.roots)}
+
+        def place(file: Path) -> tuple[int, str]:
+            root = next(path for path in (file, *file.parents) if path in numbers)
+            return numbers[root], file.relative_to(root).as_posix()
+
+        return {split: [place(file) for file in files] for split, files in self.files.items()}
 
 
-def find_corpus(data: Data) -> Corpus:
-    """The corpus in some files and folders. With none named, PTB, fetched if need be."""
-    named = [data or "."] if isinstance(data, str | os.PathLike) else data or [download()]
-    paths = [Path(path).expanduser() for path in named]
-    if len(paths) == 1 and (files := _standard_layout(paths[0])):
-        return Corpus(paths, files)
-    found: dict[Path, tuple[Path, str]] = {}  # by its real place: each file, and its name in `data`
-    skipped = []
-    for path in paths:
-        if path.is_file() and _ARCHIVE.search(path.name):
-            raise PtbError(f"{path} is an archive; unpack it, or for PTB: `ptb download --from`")
-        if not path.is_file() and not path.is_dir():
-            raise PtbError(f"no corpus at {path}; --data takes text files and folders of them")
-        for file in _walk(path) if path.is_dir() else [path]:
-            if file != path and not looks_like_text(file):
-                skipped.append(file)
-            else:
-                inner = file.relative_to(path if len(paths) == 1 and file != path else path.parent)
-                found.setdefault(file.resolve(), (file, inner.as_posix().lower()))
-    if not found:
-        raise PtbError(f"{paths[0]} holds no UTF-8 text files; name one, or see `ptb download`")
-    files = _by_split(dict(found.values()))
+def find_corpus(source: Source, split_by_name: bool = True) -> Corpus:
+    skipped: Skipped = {}
+    given = {
+        split: list(find_files(paths, source.reading, skipped))
+        for split, paths in (("valid", source.valid), ("test", source.test))
+        if paths
+    }
+    taken = {file.resolve() for files in given.values() for file in files}
+    if len(source.data) == 1 and split_by_name and (files := standard_layout(source.data[0])):
+        found = [file for file in walk(source.data[0]) if not is_about_the_data(file)]
+    else:
+        names = find_files(source.data, source.reading, skipped, taken)
+        files, found = by_name(names) if split_by_name else {"train": list(names)}, list(names)
+    files |= given
     used = {file for group in files.values() for file in group}
-    return Corpus(paths, files, skipped + [f for f, _ in found.values() if f not in used])
+    unused = (file for file in found if file not in used and file.resolve() not in taken)
+    return Corpus(source, files, skipped | dict.fromkeys(unused, "it is in no split"))
 
 
-def _standard_layout(path: Path) -> dict[str, list[Path]] | None:
-    for folder in (path / inner for inner in SUBFOLDERS):
-        present = {file.name.lower(): file for file in folder.glob("*") if file.is_file()}
-        for naming in NAMINGS:
+def holds_ptb(source: Source) -> bool:
+    try:
+        return find_corpus(source).is_ptb
+    except PtbError:
+        return False  # reading it in earnest will say why
+
+
+def from_listing(source: Source, listing: dict[str, list[tuple[int, str]]]) -> Corpus | None:
+    """The files that a run began with, if each is there."""
+    roots = source.roots
+    files = {split: [roots[n] / name for n, name in places] for split, places in listing.items()}
+    if all(file.is_file() for group in files.values() for file in group):
+        return Corpus(source, files)
+    return None
+
+
+def find_files(
+    paths: list[Path], reading: Reading, skipped: Skipped, taken: Iterable[Path] = ()
+) -> dict[Path, str]:
+    """The files to read, each with its name inside the corpus. `skipped` gains the others."""
+    names: dict[Path, str] = {}
+    unreadable: Skipped = {}
+    seen = set(taken)
+    for path in paths:
+        check_exists(path)
+        for file in walk(path) if path.is_dir() else [path]:
+            if file.resolve() in seen:
+                continue
+            seen.add(file.resolve())
+            try:
+                if file != path:  # one that the user named is read, or is an error
+                    check_readable(file, reading)
+            except (PtbError, OSError) as error:
+                unreadable[file] = str(error)
+                continue
+            top = path if len(paths) == 1 and file != path else path.parent
+            names[file] = file.relative_to(top).as_posix()
+
+    # Beside nothing but tables, a README is not the text.
+    about = [file for file in names if is_about_the_data(file) and file not in paths]
+    others = [
+        file
+        for file in (*names, *unreadable)
+        if file not in about and (file in names or not _is_media(file))
+    ]
+    if others and all(file in unreadable or format_of(file) for file in others):
+        for file in about:
+            del names[file]
+            skipped[file] = "it is about the data"
+    check_skips(list(names), unreadable)
+    if not names:
+        raise PtbError(f"{paths[0]} holds no text to read; name a file, or see `ptb download`")
+    skipped |= unreadable
+    return names
+
+
+def check_exists(path: Path) -> None:
+    if path.is_file() and _BUNDLE.search(path.name):
+        raise PtbError(f"{path} is an archive; unpack it, or for PTB: `ptb download --from`")
+    if not path.is_file() and not path.is_dir():
+        raise PtbError(f"no corpus at {path}; name text files, tables or folders of them")
+
+
+def check_skips(read: list[Path], unreadable: Skipped) -> None:
+    """Refuse to skip more than is read, in files or in bytes. Pictures and sound do not count."""
+    lost = [file for file in unreadable if not _is_media(file)]
+    if lost and (len(lost) > len(read) or _size(lost) > _size(read)):
+        reason = unreadable[max(lost, key=lambda file: file.stat().st_size)]
+        if not read and len(lost) == 1:
+            raise PtbError(reason)
+        raise PtbError(f"{reason}\nMore would be skipped than read; name the files that you want.")
+
+
+def standard_layout(path: Path) -> Files | None:
+    """The three files of PTB or WikiText, or three named for nothing but their splits."""
+    for inner in SUBFOLDERS:
+        present = {file.name.lower(): file for file in (path / inner).glob("*") if file.is_file()}
+        for naming in NAMINGS if inner == "." else NAMINGS[:1]:
             if all(naming.format(split) in present for split in SPLITS):
                 return {split: [present[naming.format(split)]] for split in SPLITS}
     return None
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    """In the order of their names. Hidden files, linked folders and run folders are left out."""
+def walk(folder: Path) -> Iterator[Path]:
+    """In the order of their names.
+
+    Left out are hidden and empty files, this command's own output, linked folders and runs.
+    """
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name == "__pycache__":
             continue
         if path.is_file():
-            yield path
+            if path.stat().st_size and not _is_our_output(path):
+                yield path
         elif path.is_dir() and not path.is_symlink() and not (path / "run.json").exists():
-            yield from _walk(path)
+            yield from walk(path)
 
 
-def _by_split(names: dict[Path, str]) -> dict[str, list[Path]]:
-    """Names give the splits if one says `train` and another says `valid` or `test`."""
-    files: dict[str, list[Path]] = {}
-    unclear, stems = [], set()
-    for file, name in names.items():
-        splits = {SPLITS[(word.lastindex or 0) - 1] for word in _SPLIT_WORD.finditer(name)}
-        if len(splits) == 1:
-            files.setdefault(split := splits.pop(), []).append(file)
-            if split == "train" and not _SPLIT_WORD.search(name.rpartition("/")[0]):
-                stems.add(re.sub(r"\d+", "", name))  # shards differ by a number alone
-        elif not _ABOUT.match(file.name):
-            unclear.append(file)
-    mend = "name the files that you want after --data, or rename them"
-    if "train" not in files or len(files) == 1:
-        bare = [
-            f for f, name in names.items() if _BARE_SPLIT.fullmatch(name) and "train" not in name
-        ]
-        if bare and len(names) > 1:
-            raise PtbError(f"the splits are ambiguous: {bare[0]} has no file named train; {mend}")
-        return {"train": list(names)}
-    if unclear:
-        raise PtbError(f"the splits are ambiguous: {unclear[0]} is named for no one split; {mend}")
-    if len(stems) > 1:
-        listed = ", ".join(file.name for file in files["train"][:4])
-        raise PtbError(f"the splits are ambiguous: {listed} are all named train; {mend}")
-    return files
+def _is_our_output(path: Path) -> bool:
+    with suppress(OSError):
+        return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
+    return False
+
+
+def _is_media(path: Path) -> bool:
+    kind = mimetypes.guess_file_type(path)[0] or ""
+    return kind.startswith(("image/", "audio/", "video/", "font/"))
+
+
+def _paths(data: Data) -> list[Path]:
+    named = [data or "."] if isinstance(data, str | os.PathLike) else data or []
+    return [Path(path).expanduser() for path in named]
+
+
+def _size(files: list[Path]) -> int:
+    return sum(file.stat().st_size for file in files)
 
 
 def _sha256(files: list[Path]) -> str:

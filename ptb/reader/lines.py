@@ -1,6 +1,7 @@
 """Text from bytes, however it was saved: by the line, or in large chunks."""
 
 import io
+import mmap
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -10,45 +11,80 @@ from typing import IO
 from ptb.errors import PtbError
 
 CHUNK = 2**18  # characters handled at a time
+MAX_RECORD = 2**24  # characters of a record, or of a line that is scored, which are held whole
+DOCUMENT_END = "\0"  # follows each document of a clean text, which has no NUL of its own
 
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # a byte that is not UTF-8 decodes to a surrogate
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # a byte that does not decode becomes a surrogate
 _OTHER_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
 
 
-def read_lines(file: IO[bytes], name: object) -> Iterator[str]:
-    """The lines of a UTF-8 file, as they arrive, without their ends."""
-    with decoding(file) as text:
-        for number, line in enumerate(text, 1):
-            yield from _OTHER_LINE_ENDS.split(checked(line, name, number).removesuffix("\n"))
+def read_lines(file: IO[bytes], name: object, encoding: str | None = None) -> Iterator[str]:
+    """The lines of a file, as they arrive, without their ends."""
+    for line in raw_lines(file, name, encoding):
+        yield from _OTHER_LINE_ENDS.split(line.removesuffix("\n"))
 
 
-def read_chunks(file: IO[bytes], name: object) -> Iterator[str]:
-    """The text of a UTF-8 file, cut anywhere."""
+def raw_lines(
+    file: IO[bytes],
+    name: object,
+    encoding: str | None = None,
+    allow_nul: bool = False,
+    longest: int = MAX_RECORD,
+) -> Iterator[str]:
+    """With their ends. A NUL in the first line is never allowed, since UTF-16 has one there."""
+    with _decoding(file, name, encoding) as text:
+        for number, line in enumerate(iter(lambda: text.readline(longest), ""), 1):
+            if len(line) == longest and not line.endswith("\n"):
+                raise PtbError(
+                    f"{name}, line {number:,}, has {longest:,} characters or more; cut it up"
+                )
+            checked(
+                line.replace("\0", "") if allow_nul and number > 1 else line, name, number, encoding
+            )
+            yield line.removeprefix("\ufeff") if number == 1 else line
+
+
+def read_chunks(file: IO[bytes], name: object, encoding: str | None = None) -> Iterator[str]:
+    """The text of a file, cut anywhere."""
     number = 1
-    with decoding(file) as text:
+    with _decoding(file, name, encoding) as text:
         while chunk := text.read(CHUNK):
-            yield checked(chunk, name, number)
+            yield checked(chunk.removeprefix("\ufeff"), name, number, encoding)
             number += chunk.count("\n")
 
 
 @contextmanager
-def decoding(file: IO[bytes]) -> Iterator[IO[str]]:
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
+def _decoding(file: IO[bytes], name: object, encoding: str | None) -> Iterator[IO[str]]:
+    text = io.TextIOWrapper(file, encoding or "utf-8-sig", errors="surrogateescape")
     try:
         yield text
+    except UnicodeError as error:
+        raise PtbError(
+            f"{name} is not {encoding} text ({error}); give another --encoding"
+        ) from None
     finally:
         if not file.closed:
             text.detach()  # the file is the caller's to close
 
 
-def checked(text: str, name: object, first_line: int = 1) -> str:
+def checked(text: str, name: object, first_line: int = 1, encoding: str | None = None) -> str:
     if ("\0" in text or not text.isascii()) and (fault := _NOT_TEXT.search(text)):
         number = first_line + text.count("\n", 0, fault.start())
-        cause = "is not UTF-8 text"
+        cause = f"is not {encoding or 'UTF-8'} text"
         if fault[0] == "\0":
             cause = "has a NUL byte, as UTF-16 and binary files do"
-        raise PtbError(f"{name}, line {number:,}, {cause}; save it as UTF-8")
+        raise PtbError(
+            f"{name}, line {number:,}, {cause}; save it as UTF-8, or give its --encoding"
+        )
     return text
+
+
+def line_blocks(content: bytes | mmap.mmap, start: int, stop: int) -> Iterator[bytes]:
+    """A stretch of clean text, in blocks of whole lines."""
+    while start < stop:
+        end = content.find(b"\n", min(start + CHUNK, stop), stop) + 1 or stop
+        yield content[start:end]
+        start = end
 
 
 def recut(parts: Iterable[str]) -> Iterator[str]:
@@ -80,11 +116,14 @@ def unify_line_ends(text: str) -> str:
     return text if text.isascii() else _OTHER_LINE_ENDS.sub("\n", text)
 
 
+def composed(text: str) -> str:
+    """One spelling for accents, and no byte order marks."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+
+
 def canonical(text: str) -> str:
-    """One spelling for text that looks the same: composed accents, no invisible marks."""
-    if text.isascii():
-        return text
-    return unicodedata.normalize("NFC", text.replace("\ufeff", "").replace("\u200b", ""))
+    """`composed`, and without zero-width spaces, which are no part of a word."""
+    return text if text.isascii() else composed(text.replace("\u200b", ""))
 
 
 def is_blank(line: str) -> bool:

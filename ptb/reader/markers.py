@@ -1,7 +1,7 @@
 """The `<s>` and `</s>` that other toolkits put around a sentence."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 START, END = "<s>", "</s>"
@@ -23,15 +23,6 @@ def unmark(line: str, markers: Collection[str]) -> Unmarked:
     return Unmarked(
         line[start : last.start()].rstrip() if last else line[start:], start, bool(last)
     )
-
-
-def count_dropped(chunks: Iterable[str], markers: Collection[str]) -> tuple[int, int]:
-    """How many markers, and how many bytes, `unmark` takes from a text."""
-    count = size = 0
-    for line in (line for chunk in chunks if "s>" in chunk for line in chunk.split("\n")):
-        text, start, ended = unmark(line, markers)
-        count, size = count + bool(start) + ended, size + len(line.encode()) - len(text.encode())
-    return count, size
 
 
 def markers_of(sample: str) -> list[str]:

@@ -18,6 +18,13 @@ EDGE = "\n"  # stands before and after each word
 ALPHABET = sys.maxunicode + 1
 
 _CORE = regex.compile(r"\P{P}(?:.*\P{P})?")
+_IN_NUMBERS = {".": 0.03, ",": 0.02, "%": 0.02, ":": 0.01, "/": 0.01, "-": 0.01}
+_DIGIT, _NUMBER_END = 0.065, 0.25  # with those, they sum to 1
+
+
+def number_loss(digits: str) -> float:
+    """In nats, of the number behind PTB's `N`. Its characters are drawn one by one."""
+    return -math.log(_NUMBER_END) - sum(math.log(_IN_NUMBERS.get(c, _DIGIT)) for c in digits)
 
 
 class Spelling:

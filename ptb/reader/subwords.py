@@ -8,17 +8,18 @@ import re
 import sentencepiece
 
 from ptb.errors import PtbError
-from ptb.reader.vocabulary import EOS, SPACE, UNK, Vocabulary
+from ptb.reader.vocabulary import EOD, EOS, SPACE, UNK, Vocabulary
 
 SAMPLE_BYTES = 2_000_000  # of the training text, from which the pieces are learnt
 FIXED_PIECES = 258  # the bytes, `<unk>` and `<eos>`
+BYTE_COST = 15.0  # SentencePiece gives its bytes no score
 
 _SENTENCE = re.compile(r".{1,1000}(?:(?= |$)|(?<=.{1000}))", re.MULTILINE)
 # These stay out of the pieces, so that no token has white space in it, or a reserved name.
-_BY_BYTES = re.compile(rf"[^\S \n]|{SPACE}|{UNK}|{EOS}|<0x..>")
+_BY_BYTES = re.compile(rf"[^\S \n]|{SPACE}|{UNK}|{EOS}|{EOD}|<0x..>")
 
 
-def learn_subwords(sample: str, size: int) -> Vocabulary:
+def learn_subwords(sample: str, size: int, has_ends: bool = False) -> Vocabulary:
     """At most `size` pieces. The same sample gives the same pieces."""
     if size < FIXED_PIECES + 16:
         raise PtbError(f"subwords need a vocab_size of at least {FIXED_PIECES + 16}")
@@ -40,6 +41,7 @@ def learn_subwords(sample: str, size: int) -> Vocabulary:
         eos_piece=EOS,
         eos_id=1,
         bos_id=-1,
+        control_symbols=[EOD] if has_ends else [],
         seed_sentencepiece_size=max(10 * size, 60_000),  # these three only save time
         shrinking_factor=0.5,
         num_sub_iterations=1,
@@ -72,3 +74,9 @@ class Subwords:
         for pieces in others:
             first += [*(f"<0x{byte:02X}>" for byte in SPACE.encode()), *pieces]
         return list(first)
+
+    def cost(self, text: str) -> float:
+        """In nats, of a text's pieces, each by itself."""
+        pieces = self._processor
+        ids = pieces.encode(f" {text}")
+        return sum(BYTE_COST if pieces.is_byte(n) else -pieces.get_score(n) for n in ids)

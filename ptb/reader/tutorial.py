@@ -10,8 +10,9 @@ import numpy as np
 from ptb.errors import PtbError
 from ptb.files import PathLike
 from ptb.reader.batches import Batches
-from ptb.reader.corpus import SPLITS, find_corpus
+from ptb.reader.corpus import Source, find_corpus
 from ptb.reader.lines import checked
+from ptb.reader.names import SPLITS
 from ptb.reader.vocabulary import EOS, by_falling_count
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def ptb_raw_data(data_path: PathLike | None = None) -> tuple[list[int], list[int
 
     As in the tutorial, a word that is not in the training text is left out.
     """
-    corpus = find_corpus(data_path)
+    corpus = find_corpus(Source.of(data_path))
     if [len(files) for files in corpus.files.values()] != [1, 1, 1]:
         raise PtbError(f"{corpus} should hold one file each for train, valid and test")
     texts = [read_words(corpus.files[split][0]) for split in SPLITS]

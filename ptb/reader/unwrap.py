@@ -17,13 +17,44 @@ _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3001-\u303f\uff00-
 _SENTENCE_END = regex.compile(r"[.!?。！？।؟][\"'”’»」)]*$")
 _INNER_STOP = regex.compile(r"[.!?।؟][\"'”’»)]* +\S|[。！？].")
 _HYPHENATED = regex.compile(r"\w-$")
+_FENCE = regex.compile(r"^ {0,3}(?:```|~~~).*\n?", regex.MULTILINE)
+_LOG_LINE = regex.compile(r".{0,30}\d\d[:-]\d\d[:-]\d\d|\W*(?:INFO|WARN|ERROR|DEBUG|TRACE)")
+
+
+class Unwrapper:
+    """Joins the chunks of one document, but not a log, nor the code between Markdown's fences."""
+
+    def __init__(self) -> None:
+        self._in_fence = False
+
+    def unwrap(self, text: str) -> tuple[str, int]:
+        parts: list[tuple[str, bool]] = []  # each with whether it is code
+        done = 0
+        for fence in _FENCE.finditer(text) if "```" in text or "~~~" in text else ():
+            cut = fence.end() if self._in_fence else fence.start()
+            parts.append((text[done:cut], self._in_fence))
+            done, self._in_fence = cut, not self._in_fence
+        parts.append((text[done:], self._in_fence))
+
+        lines = _first_lines("\n".join(part for part, is_code in parts if not is_code))
+        width = _wrap_width(lines)
+        if not width or sum(map(bool, map(_LOG_LINE.match, lines))) > len(lines) / 5:
+            return text, 0
+        joined = [(part, 0) if is_code else _join(part, width) for part, is_code in parts]
+        return "".join(part for part, _ in joined), sum(joins for _, joins in joined)
 
 
 def unwrap(text: str) -> tuple[str, int]:
     """The text with its wrapped lines joined, and how many breaks that removed."""
-    width = _wrap_width(text.split("\n", SAMPLE_LINES)[:SAMPLE_LINES])
-    if not width:
-        return text, 0
+    width = _wrap_width(_first_lines(text))
+    return _join(text, width) if width else (text, 0)
+
+
+def _first_lines(text: str) -> list[str]:
+    return text.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
+
+
+def _join(text: str, width: int) -> tuple[str, int]:
     lines = text.split("\n")
     parts, joins = [lines[0]], 0
     for line, following in itertools.pairwise(lines):

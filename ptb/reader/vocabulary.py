@@ -11,6 +11,7 @@ from ptb.reader.spelling import Spelling
 
 EOS = "<eos>"
 UNK = "<unk>"
+EOD = "<eod>"  # ends each document of a corpus that has many
 SPACE = "▁"  # a space, in a character or a subword
 
 
@@ -23,7 +24,9 @@ class Vocabulary:
         self.unk = self.ids[UNK]
 
     @classmethod
-    def from_counts(cls, words: Sequence[str], counts: np.ndarray, cap: int) -> Self:
+    def from_counts(
+        cls, words: Sequence[str], counts: np.ndarray, cap: int, has_ends: bool = False
+    ) -> Self:
         """The commonest words of a training text, with `<unk>` standing for the rest.
 
         The words seen once are replaced, so that the model learns where unseen words turn up.
@@ -31,9 +34,10 @@ class Vocabulary:
         """
         seen = {word: count for word, count in zip(words, counts.tolist(), strict=True) if count}
         least = 1 if seen.get(UNK, 0) >= max(int((counts == 1).sum()), 1) else 2
-        ordinary = {w: count for w, count in seen.items() if count >= least and w not in (EOS, UNK)}
-        kept = {word: seen[word] for word in by_falling_count(ordinary)[: cap - 2]}
-        kept[EOS] = seen.get(EOS, 0)
+        ends = (EOS, EOD) if has_ends else (EOS,)
+        ordinary = {w: n for w, n in seen.items() if n >= least and w not in (*ends, UNK)}
+        kept = {word: seen[word] for word in by_falling_count(ordinary)[: cap - 1 - len(ends)]}
+        kept |= {end: seen.get(end, 0) for end in ends}
         kept[UNK] = int(counts.sum()) - sum(kept.values())
         return cls(by_falling_count(kept))
 

@@ -37,6 +37,18 @@ def read_archive(path: Path, shapes: Shapes) -> tuple[Arrays, Any]:
         return arrays, json.loads(archive.read(RECORD))
 
 
+def read_hashes(path: Path) -> Arrays:
+    """Every array, of 64-bit hashes. They are not compressed, so the file's size bounds theirs."""
+    with _reading(path) as archive:
+        arrays = {}
+        for name in set(archive.namelist()) - {RECORD}:
+            with archive.open(name) as member:
+                _header(member)
+                content = member.read(path.stat().st_size)
+            arrays[name.removesuffix(".npy")] = np.frombuffer(content, np.uint64)
+        return arrays
+
+
 def array_sizes(path: Path) -> dict[str, int]:
     with _reading(path) as archive:
         names = [name for name in archive.namelist() if name != RECORD]

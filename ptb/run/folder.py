@@ -7,14 +7,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-import filelock
 from pydantic import ValidationError
 
 from ptb.errors import DamagedError, PtbError
 from ptb.files import PARTIAL_SUFFIX, PathLike, write_bytes, writing_to
 from ptb.reader.vocabulary import Vocabulary
-from ptb.run.archive import Arrays, Shapes, array_sizes, read_archive, write_archive
-from ptb.run.records import FORMAT_1_SETTINGS, Epoch, Manifest, Progress
+from ptb.run.archive import Arrays, Shapes, array_sizes, read_archive, read_hashes, write_archive
+from ptb.run.records import OLD_FORMATS_KEYS, Epoch, Manifest, Progress, TextSeen
 
 Checkpoint = Literal["best", "last"]
 CARRIED = "carried_state"  # in a training state, beside the weights and the optimiser's slots
@@ -28,6 +27,7 @@ class RunFolder:
         self.manifest_file = self.path / "run.json"
         self.config_file = self.path / "config.yaml"
         self.best_file = self.path / "best.npz"
+        self.seen_file = self.path / "fingerprints.npz"
         self.metrics_file = self.path / "metrics.jsonl"
         self.curves_file = self.path / "curves.png"
         self.events_folder = self.path / "tensorboard"
@@ -48,6 +48,8 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only writer. The system frees the lock when a process dies."""
+        import filelock  # a command that only reads should not wait for it
+
         self.check_usable()
         if self._lock_file.is_symlink():
             raise PtbError(
@@ -84,16 +86,14 @@ class RunFolder:
             reason = "it has no run.json" if self.path.exists() else "it does not exist"
             raise PtbError(f"{self.path} is not a run folder: {reason}; `ptb train` makes one")
         manifest = Manifest.read(self.manifest_file)
-        # An earlier release wrote fewer keys, and a migration may have added some.
-        expected = manifest.config.to_yaml(given_keys_only=True).encode().splitlines()
-        found = (
-            self.config_file.read_bytes().splitlines() if self.config_file.is_file() else expected
-        )
-        older = [
-            line for line in expected if line.decode().partition(":")[0] not in FORMAT_1_SETTINGS
-        ]
-        if found not in (expected, older):
-            log.warning("%s is damaged or was edited; run.json's copy counts", self.config_file)
+        if self.config_file.is_file():
+            # An earlier release wrote fewer keys, and a migration may have added some.
+            found = self.config_file.read_bytes().splitlines()
+            written = {line.partition(b":")[0] for line in found}
+            added = {key.encode() for key in OLD_FORMATS_KEYS} - written
+            lines = manifest.config.to_yaml(given_keys_only=True).encode().splitlines()
+            if found != [line for line in lines if line.partition(b":")[0] not in added]:
+                log.warning("%s is damaged or was edited; run.json's copy counts", self.config_file)
         return manifest
 
     def write_manifest(self, manifest: Manifest) -> None:
@@ -102,7 +102,8 @@ class RunFolder:
 
     def read_vocabulary(self, manifest: Manifest) -> Vocabulary:
         files = [self.path / "vocab.txt"]
-        files += [self.path / "tokenizer.model"] * (manifest.config.tokenizer == "subwords")
+        if manifest.config.tokenizer == "subwords":
+            files.append(self.path / "tokenizer.model")
         with suppress(UnicodeError, KeyError, FileNotFoundError):
             words, *model = (file.read_bytes() for file in files)
             vocabulary = Vocabulary(words.decode().split(), *model)
@@ -114,6 +115,18 @@ class RunFolder:
     def write_vocabulary(self, vocabulary: Vocabulary) -> None:
         for name, content in vocabulary.files().items():
             write_bytes(self.path / name, content)
+
+    def write_seen(self, seen: TextSeen) -> None:
+        write_archive(self.seen_file, seen.arrays(), {})
+
+    def read_seen(self, manifest: Manifest) -> TextSeen:
+        if manifest.fingerprints_sha256 is None:
+            return TextSeen()
+        with suppress(FileNotFoundError, DamagedError, KeyError):
+            seen = TextSeen.of_arrays(read_hashes(self.seen_file))
+            if seen.sha256() == manifest.fingerprints_sha256:
+                return seen
+        raise DamagedError(f"{self.seen_file} is missing or damaged; restore it from a copy")
 
     # Training states
 

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from ptb.bars import is_watched
 from ptb.run.records import Epoch
-from ptb.training.observer import Observer, Plan
+from ptb.training.observer import Observer, Overview
 
 BAR_SECONDS = 0.25
 LOG_SECONDS = 60
@@ -26,41 +26,44 @@ class ProgressDisplay(Observer):
     def __exit__(self, *_: object) -> None:
         self._close_bar()
 
-    def started(self, plan: Plan) -> None:
-        self._plan = plan
-        config, corpus = plan.config, plan.corpus
-        tokens = " / ".join(f"{plan.tokens[split]:,}" for split in ("train", "valid", "test"))
+    def started(self, overview: Overview) -> None:
+        self._overview = overview
+        config, corpus = overview.config, overview.corpus
+        tokens = " / ".join(f"{overview.tokens[split]:,}" for split in ("train", "valid", "test"))
         here = Path.cwd()
         places = [path.relative_to(here) if here in path.parents else path for path in corpus.paths]
-        place = f"{places[0]}" + f" and {len(places) - 1:,} more" * (len(places) > 1)
+        place = f"{places[0]} and {len(places) - 1:,} more" if places[1:] else places[0]
         kind = "words" if config.tokenizer == "whitespace" else config.tokenizer
-        _say(f"Data    {place}: {tokens} tokens, {plan.vocab_size:,} {kind}")
+        _say(f"Data    {place}: {tokens} tokens, {overview.vocab_size:,} {kind}")
         self._unit = "words/s" if kind == "words" else "tokens/s"
-        for note in plan.notes:
+        shape = f"{config.num_layers} x {config.hidden_size}"
+        for note in overview.notes:
             _say(f"        {note}")
-        if plan.valid_oov:
-            share = plan.valid_oov / plan.tokens["valid"]
+        if overview.valid_oov:
+            share = overview.valid_oov / overview.tokens["valid"]
             _say(f"        {share:.1%} of valid tokens are outside the vocabulary, read as <unk>")
-        _say(f"Model   {config.num_layers} x {config.hidden_size}, {plan.parameters:,} parameters")
-        _say(f"Device  {plan.device}, {plan.precision}")
-        resumed = f", from step {plan.first_step:,}" if plan.first_step else ""
-        _say(f"Run     {plan.folder}{resumed}")
-        if is_watched() and plan.first_step < plan.last_step:
+        _say(f"Model   {shape}, {overview.parameters:,} parameters")
+        _say(f"Device  {overview.device}, {overview.precision}")
+        resumed = f", from step {overview.first_step:,}" if overview.first_step else ""
+        _say(f"Run     {overview.folder}{resumed}")
+        if is_watched() and overview.first_step < overview.last_step:
             layout = "{percentage:3.0f}%|{bar}| {desc}"
-            self._bar = tqdm(total=plan.last_step, bar_format=layout, leave=False, mininterval=0)
-            self._bar.update(plan.first_step)
+            self._bar = tqdm(
+                total=overview.last_step, bar_format=layout, leave=False, mininterval=0
+            )
+            self._bar.update(overview.first_step)
 
     def stepped(self, step: int, cost: float, gradient_norm: float, perplexity: float) -> None:
-        plan, now = self._plan, time.monotonic()
+        overview, now = self._overview, time.monotonic()
         self.so_far = f", train perplexity {_figure(perplexity)}"
-        if step == plan.first_step + 1:  # that step compiled, so speed is counted from here
+        if step == overview.first_step + 1:  # that step compiled, so speed is counted from here
             self._began = self._shown = now
         elif now - self._shown >= (LOG_SECONDS if self._bar is None else BAR_SECONDS):
             self._shown = now
-            steps_per_second = (step - plan.first_step - 1) / (now - self._began)
-            words = steps_per_second * plan.config.batch_size * plan.config.num_steps
-            left = tqdm.format_interval((plan.last_step - step) / steps_per_second)
-            epoch = f"{(step - 1) // plan.steps_per_epoch + 1}/{plan.config.max_max_epoch}"
+            steps_per_second = (step - overview.first_step - 1) / (now - self._began)
+            words = steps_per_second * overview.config.batch_size * overview.config.num_steps
+            left = tqdm.format_interval((overview.last_step - step) / steps_per_second)
+            epoch = f"{(step - 1) // overview.steps_per_epoch + 1}/{overview.config.max_max_epoch}"
             status = f"epoch {epoch}, perplexity {_figure(perplexity)}, {words:,.0f} {self._unit}"
             if self._bar is None:
                 _say(f"  step {step:,}: {status}, {left} left")
@@ -76,7 +79,7 @@ class ProgressDisplay(Observer):
             f"{epoch.words_per_second:,.0f} {self._unit}  {epoch.seconds:,.0f} s"
         )
         self._shown = time.monotonic()
-        if epoch.step == self._plan.last_step:
+        if epoch.step == self._overview.last_step:
             self._close_bar()
 
     def _close_bar(self) -> None:

@@ -14,17 +14,18 @@ from ptb.perplexity import perplexity
 from ptb.reader.batches import TrainingBatches
 from ptb.run.records import Epoch
 from ptb.training.observer import Observer
-from ptb.training.optimizers import learning_rate
 from ptb.training.recorder import Recorder
 from ptb.training.replicas import Replicas
-from ptb.training.start import Start
+from ptb.training.schedule import learning_rate
+from ptb.training.start import StartingPoint
+from ptb.training.step import Figures, Window
 
 SIGPIPE = 13
 MAX_PERPLEXITY = 1e60  # far above the spikes of a healthy first epoch
 
 
 class Trainer:
-    def __init__(self, start: Start, replicas: Replicas, observer: Observer) -> None:
+    def __init__(self, start: StartingPoint, replicas: Replicas, observer: Observer) -> None:
         self.start, self.replicas, self.observer = start, replicas, observer
         self.config = config = start.run.manifest.config
         self.progress = start.progress
@@ -34,17 +35,31 @@ class Trainer:
         start.arrays.clear()  # the step has its own copy
         self.clock = time.monotonic()
         self.signals: list[int] = []
+        self._step_clock = self.clock
 
     def run(self, last_step: int, recorder: Recorder) -> None:
         progress, stop = self.progress, False
+        unread: Figures | None = None  # read after the next step has begun, so a GPU never idles
         with handling_stop_signals(self._defer):
-            while progress.step < last_step and not stop:
-                self._take_step()
-                stop = self.replicas.any(bool(self.signals))
-                if progress.step % self.batches.steps_per_epoch == 0:
+            for number in range(progress.step, last_step):
+                figures = self._begin_step(number)
+                if unread:
+                    self._count_step(unread)
+                unread, stop = figures, self.replicas.any(bool(self.signals))
+                ends_epoch = (number + 1) % self.batches.steps_per_epoch == 0
+                saves = stop or number + 1 == last_step or recorder.save_is_due()
+                # Workers read at once, so that all meet a divergence at the same step.
+                if ends_epoch or saves or self.replicas.workers > 1:
+                    self._count_step(figures)
+                    unread = None
+                if ends_epoch:
                     self._finish_epoch(recorder)
-                else:
-                    recorder.save(progress, now=stop or progress.step == last_step)
+                elif saves:
+                    recorder.save(progress)
+                if unread is None:
+                    self._step_clock = time.monotonic()
+                if stop:
+                    break
         if stop or self.signals:
             message = f"Stopped and saved at step {progress.step:,}. The same command resumes."
             raise Interrupted(message, [*self.signals, signal.SIGTERM][0])
@@ -63,20 +78,24 @@ class Trainer:
                 raise
             self.signals.append(SIGPIPE)  # the pipe or terminal that showed progress has gone
 
-    def _take_step(self) -> None:
-        progress, config, began = self.progress, self.config, time.monotonic()
-        number, window = progress.step, progress.step % self.batches.steps_per_epoch
+    def _begin_step(self, number: int) -> Figures:
         inputs, targets = self.batches[number]
         sample, targets = self.sampler.draw(inputs, targets, number)
-        rate = learning_rate(config, number, self.batches.steps_per_epoch)
-        cost, norm = self.step(inputs, targets, sample, number, rate)
+        rate = learning_rate(self.config, number, self.batches.steps_per_epoch)
+        return self.step(Window.of(inputs, targets, sample, number, rate))
+
+    def _count_step(self, figures: Figures) -> None:
+        progress, config = self.progress, self.config
+        cost, norm = float(figures.cost.numpy()), float(figures.gradient_norm.numpy())
         self._check(perplexity(cost, config.num_steps) if math.isfinite(norm) else math.nan)
 
+        windows = progress.step % self.batches.steps_per_epoch + 1
         progress.step += 1
         progress.loss_sum += cost
-        progress.step_seconds += time.monotonic() - began
         self._count_time()
-        so_far = perplexity(progress.loss_sum, (window + 1) * config.num_steps)
+        progress.step_seconds += self.clock - self._step_clock
+        self._step_clock = self.clock
+        so_far = perplexity(progress.loss_sum, windows * config.num_steps)
         self._tell(self.observer.stepped, progress.step, cost, norm, so_far)
 
     def _finish_epoch(self, recorder: Recorder) -> None:

@@ -9,7 +9,9 @@ from ptb.run.records import Epoch
 
 
 @dataclass(frozen=True)
-class Plan:
+class Overview:
+    """What is about to be trained, and on what."""
+
     config: Config
     corpus: Corpus
     tokens: dict[str, int]  # of each split
@@ -25,10 +27,25 @@ class Plan:
     steps_per_epoch: int
 
 
+@dataclass(frozen=True)
+class Result:
+    """The figures are None if the run stopped early, and on workers other than the chief."""
+
+    run: Path
+    step: int
+    complete: bool
+    epochs: list[Epoch]
+    valid_perplexity: float | None = None
+    test_perplexity: float | None = None
+    valid_bits_per_byte: float | None = None
+    test_bits_per_byte: float | None = None
+    test_oov_share: float | None = None  # of the test text's tokens, those outside the vocabulary
+
+
 class Observer:
     """Subclass it, and pass it to `ptb.train`."""
 
-    def started(self, plan: Plan) -> None:
+    def started(self, overview: Overview) -> None:
         """Before the first step."""
 
     def stepped(self, step: int, cost: float, gradient_norm: float, perplexity: float) -> None:

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ptb.config import INHERITED, Config, make_config
-from ptb.reader.splits import Passage
-from ptb.reader.texts import Texts
+from ptb.reader.reading import Splits
+from ptb.reader.splits import Split
 
-Settings = dict[str, Any]
+type Settings = dict[str, Any]
 
 BASE: Settings = {
     "tokenizer": "subwords",
@@ -33,6 +33,7 @@ BASE: Settings = {
     "lr_decay": 1,
 }
 SECONDS_PER_BYTE, LEAST_SECONDS, MOST_SECONDS = 60e-6, 25, 3600
+LIST_SECONDS = 55  # at the least
 LEAST_ROWS = 8  # every planned batch is a multiple of it
 MOST_PASSES, MOST_EPOCHS = 24, 12
 # Keys that a config may have only together with another.
@@ -48,13 +49,34 @@ class Machine(NamedTuple):
     seconds_per_token: Callable[[Config], float]
 
 
+class TextSize(NamedTuple):
+    tokens: int  # of the training text
+    size: int  # its bytes
+    valid_tokens: int
+    distinct: float = 1.0  # the share of it that is no repeat
+
+    @classmethod
+    def of(cls, splits: Splits, tokens: int, valid_tokens: int) -> TextSize:
+        size, found = splits["train"].size, splits.held_out
+        distinct = 1 - (found.repeats - found.copies) / max(size, 1)
+        return cls(tokens, size, valid_tokens, min(max(distinct, 1 / MOST_PASSES), 1))
+
+
 def with_base(given: Settings) -> Config:
     """The user's settings, over those that every plan shares."""
     sgd, untied = str(given.get("optimizer")).lower() == "sgd", str(given.get("tied_size")) == "0"
     return make_config(_allowed(BASE, sgd, untied) | given, "--set")
 
 
-def vocabulary_size(config: Config, text: Passage) -> int:
+def for_a_list(config: Config, given: frozenset[str], short_lines: bool) -> Config:
+    """One line says nothing of the next, so there is no trace."""
+    settings: Settings = {"trace_decay": 0}
+    if short_lines:
+        settings["tokenizer"] = "characters"
+    return _choose(config, given, settings)
+
+
+def vocabulary_size(config: Config, text: Split) -> int:
     """Subwords get room for the script's characters, and more for a longer text."""
     if config.tokenizer != "subwords":
         return config.vocab_size
@@ -63,41 +85,78 @@ def vocabulary_size(config: Config, text: Passage) -> int:
 
 
 def plan(
-    config: Config, given: frozenset[str], texts: Texts, machine: Machine | None, fine_tuning: bool
+    config: Config,
+    given: frozenset[str],
+    text: TextSize,
+    fine_tuning: bool,
+    machine: Machine | None = None,
+    budget: float | None = None,
 ) -> Config:
-    """The rest of the settings, but for those given."""
-    fixed, tokens = given | set(INHERITED * fine_tuning), len(texts["train"])
-
-    def choose(settings: Settings) -> Config:
-        settings = _allowed(settings, config.optimizer == "sgd", not config.tied_size)
-        chosen = {key: value for key, value in settings.items() if key not in fixed}
-        return make_config(config.model_dump() | chosen)
-
-    budget = min(max(SECONDS_PER_BYTE * texts["train"].size, LEAST_SECONDS), MOST_SECONDS)
+    """The rest of the settings, but for those given. `budget` is in the reference's seconds."""
+    fixed = given | set(INHERITED) if fine_tuning else given
     if machine:
-        speed = 1.7 if machine.precision == "bfloat16" else 1
-        budget = max(machine.deadline - time.monotonic(), 1) * speed
-    config = choose(_sizes(tokens, budget))
-    if fine_tuning:
-        config = choose({"learning_rate": round(config.learning_rate / 3, 4), "neighbour_init": 0})
-    if budget > MOST_PASSES * tokens * _reference_seconds(config):
-        config = choose({"mogrifier_rounds": 3})  # in a shorter run, more passes gain as much
-    passes = min(budget / (tokens * _reference_seconds(config)), MOST_PASSES)
-    if machine:
-        pace = machine.seconds_per_token(choose(_regularisation(config, tokens, passes)))
-        # Each epoch validates, and the end scores both held-out texts, in float32 and in one row.
-        scoring = len(texts["valid"]) * (0.5 * _epochs(passes) + 3) * pace * speed
-        left = machine.deadline - time.monotonic() - scoring - 4  # to compile, and to save
-        passes = min(max(left, 1) / (tokens * pace), 4 * MOST_PASSES)
+        config, passes = _for_a_machine(config, fixed, text, fine_tuning, machine)
     else:
-        passes = max(passes, 1)
+        usual = min(max(SECONDS_PER_BYTE * text.size, LEAST_SECONDS), MOST_SECONDS)
+        budget = budget or (max(usual, LIST_SECONDS) if config.lines_are_documents else usual)
+        config = _sized(config, fixed, text, fine_tuning, budget)
+        passes = max(_passes(config, text, budget), 1)
     if "max_max_epoch" in given:
         passes = config.max_max_epoch * config.epoch_share
     else:
-        share = config.epoch_share if "epoch_share" in given else passes / _epochs(passes)
-        epochs = max(round(passes / share), 1)
-        config = choose({"max_max_epoch": epochs, "epoch_share": float(f"{share:.3g}")})
-    return choose(_regularisation(config, tokens, passes))
+        epochs = _epochs(passes / text.distinct)
+        share = config.epoch_share if "epoch_share" in given else passes / epochs
+        length = {
+            "max_max_epoch": max(round(passes / share), 1),
+            "epoch_share": float(f"{share:.3g}"),
+        }
+        config = _choose(config, fixed, length)
+    return _choose(config, fixed, _regularisation(config, text, passes))
+
+
+def _for_a_machine(
+    config: Config, fixed: frozenset[str], text: TextSize, fine_tuning: bool, machine: Machine
+) -> tuple[Config, float]:
+    """The sizes and the passes that fit the time, by trials of a few steps."""
+    speed = 1.7 if machine.precision == "bfloat16" else 1  # beside the reference's; a first guess
+    for _ in range(3):
+        budget = max(machine.deadline - time.monotonic(), 1) * speed
+        sized = _sized(config, fixed, text, fine_tuning, budget)
+        passes = _passes(sized, text, budget)
+        pace = machine.seconds_per_token(
+            _choose(sized, fixed, _regularisation(sized, text, passes))
+        )
+        guess, speed = speed, _reference_seconds(sized) / pace
+        width = _sized(config, fixed, text, fine_tuning, budget * speed / guess).hidden_size
+        if 0.85 < width / sized.hidden_size < 1.2 or machine.deadline - time.monotonic() < 30:
+            break
+    # Each epoch validates, and the end scores both held-out texts, in float32.
+    scoring = text.valid_tokens * (_epochs(passes) + 3) * pace
+    left = machine.deadline - time.monotonic() - scoring - 4  # to compile, and to save
+    return sized, min(max(left, 1) / (text.tokens * pace), 4 * MOST_PASSES * text.distinct)
+
+
+def _sized(
+    config: Config, fixed: frozenset[str], text: TextSize, fine_tuning: bool, budget: float
+) -> Config:
+    config = _choose(config, fixed, _sizes(config, text, budget))
+    if fine_tuning:
+        rate = round(config.learning_rate / 3, 4)
+        config = _choose(config, fixed, {"learning_rate": rate, "neighbour_init": 0})
+    # In a shorter run, more passes gain as much as the rounds do.
+    if budget > MOST_PASSES * text.distinct * text.tokens * _reference_seconds(config):
+        config = _choose(config, fixed, {"mogrifier_rounds": 3})
+    return config
+
+
+def _passes(config: Config, text: TextSize, budget: float) -> float:
+    return min(budget / (text.tokens * _reference_seconds(config)), MOST_PASSES * text.distinct)
+
+
+def _choose(config: Config, fixed: frozenset[str], settings: Settings) -> Config:
+    settings = _allowed(settings, config.optimizer == "sgd", not config.tied_size)
+    chosen = {key: value for key, value in settings.items() if key not in fixed}
+    return make_config(config.model_dump() | chosen)
 
 
 def describe(config: Config) -> str:
@@ -109,14 +168,25 @@ def describe(config: Config) -> str:
 
 
 def _allowed(settings: Settings, sgd: bool, untied: bool) -> Settings:
-    barred = NEEDS_ADAMW * sgd + NEEDS_TYING * untied
+    barred: set[str] = set()
+    if sgd:
+        barred.update(NEEDS_ADAMW)
+    if untied:
+        barred.update(NEEDS_TYING)
     return {key: value for key, value in settings.items() if key not in barred}
 
 
-def _sizes(tokens: int, budget: float) -> Settings:
+def _sizes(config: Config, text: TextSize, budget: float) -> Settings:
     """More time buys width, as far as the text can fill it, and larger windows."""
-    hidden = _multiple(min(192 * (budget / 60) ** 0.3, 4 * tokens**0.4), 32)
-    rows, steps = (32, 32) if budget > 240 else (16, 32) if tokens > 30_000 else (LEAST_ROWS, 16)
+    tokens = text.tokens
+    hidden = _multiple(min(192 * (budget / 60) ** 0.3, 4 * (tokens * text.distinct) ** 0.4), 32)
+    if budget > 240 and tokens > 30_000:
+        rows, steps = 32, 32
+    elif tokens > 30_000:
+        rows, steps = 16, 32
+    else:  # a few lines still fill a window
+        rows = LEAST_ROWS if tokens >= 2 * LEAST_ROWS else 1
+        steps = min(16, tokens // rows - 1)
     return {
         "hidden_size": hidden,
         "tied_size": hidden // 2,
@@ -124,12 +194,13 @@ def _sizes(tokens: int, budget: float) -> Settings:
         "num_steps": steps,
         "sampled_words": max(rows * steps, 512),
         "learning_rate": round(min(0.012 * (192 / hidden) ** 0.5, 0.012), 4),
-        "shuffle_blocks": min(max(tokens // 100, 100), 2000),
+        "shuffle_blocks": 0 if config.lines_are_documents else min(max(tokens // 100, 100), 2000),
     }
 
 
-def _regularisation(config: Config, tokens: int, passes: float) -> Settings:
+def _regularisation(config: Config, text: TextSize, passes: float) -> Settings:
     """The more often the text is seen, the more is dropped, and the sooner weights forget."""
+    tokens, passes = text.tokens * text.distinct, passes / text.distinct
     dropped = min(max(0.11 * math.log2(passes / 1.5), 0), 0.5)
     longer = min(max(math.log2(passes / 12), 0), 2.5)  # a long run needs more kinds of dropout
     steps_per_pass = tokens / (config.batch_size * config.num_steps)

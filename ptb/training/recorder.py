@@ -7,13 +7,16 @@ import time
 
 import tensorflow as tf
 
+from ptb.backends.backend import Backend
+from ptb.backends.on_numpy import NumPyBackend
+from ptb.backends.on_tensorflow import TensorFlowBackend
 from ptb.errors import PtbError
 from ptb.figures.curves import draw_curves
 from ptb.files import writing_to
 from ptb.inference.evaluation import Evaluation, summarise
-from ptb.inference.model import read_weights
-from ptb.inference.scorer import Scorer
-from ptb.model.weights import weight_shapes, weights_sha256
+from ptb.inference.scorer import rough_perplexity, total_loss
+from ptb.inference.texts import Fitting
+from ptb.model.weights import Weights, weight_shapes, weights_sha256
 from ptb.reader.stream import Stream
 from ptb.run.records import Epoch, Progress, Scores
 from ptb.run.saved import SavedRun
@@ -32,8 +35,11 @@ class Recorder:
     def validate(self, text: Stream) -> float:
         return math.nan
 
-    def save(self, progress: Progress, now: bool) -> None:
-        """Save the training state now, or else if that is due."""
+    def save_is_due(self) -> bool:
+        return False
+
+    def save(self, progress: Progress) -> None:
+        """Save the training state."""
 
     def save_epoch(self, progress: Progress) -> None:
         """Save the state and the metrics, and the weights if they are the best so far."""
@@ -46,7 +52,9 @@ class Recorder:
 class FolderRecorder(Recorder):
     def __init__(self, run: SavedRun, step: Step, tensorboard: bool) -> None:
         self._run, self._folder, self._step = run, run.folder, step
-        self._scorer = Scorer(step.network)
+        # On a CPU, NumPy is as fast, and has nothing to compile.
+        has_gpu = bool(tf.config.list_logical_devices("GPU"))
+        self._on_gpu = TensorFlowBackend(step.network) if has_gpu else None
         self._tensorboard = tensorboard
         self._best = math.inf
         if run.folder.best_file.exists():  # read whole, so that damage shows now and not at the end
@@ -57,22 +65,22 @@ class FolderRecorder(Recorder):
     def validate(self, text: Stream) -> float:
         """The perplexity of a text cut into rows, for speed."""
         rows = next(rows for rows in (32, 8, 1) if rows == 1 or len(text) >= rows * MIN_ROW_TOKENS)
-        return self._scorer.rough_perplexity(text, rows)
+        return rough_perplexity(self._backend(), text, rows)
 
-    def save(self, progress: Progress, now: bool) -> None:
-        if now or time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS:
-            self._folder.write_state(self._step.arrays(), progress)
-            self._saved_at = time.monotonic()
+    def save_is_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS
+
+    def save(self, progress: Progress) -> None:
+        self._folder.write_state(self._step.arrays(), progress)
+        self._saved_at = time.monotonic()
 
     def save_epoch(self, progress: Progress) -> None:
         """The best weights go first: after a crash the epoch is redone, and finds them there."""
         epoch = progress.epochs[-1]
         if epoch.valid_perplexity < self._best:
-            arrays = self._step.arrays()
-            weights = {name: arrays[name] for name in self._step.network.weights}
-            self._folder.write_best(weights, epoch.step, epoch.valid_perplexity)
+            self._folder.write_best(self._weights(), epoch.step, epoch.valid_perplexity)
             self._best = epoch.valid_perplexity
-        self.save(progress, now=True)
+        self.save(progress)
         self._folder.write_metrics(progress.epochs)
         if self._tensorboard:
             self._write_events(epoch)
@@ -83,7 +91,7 @@ class FolderRecorder(Recorder):
         self._draw(progress)
         if streams is None:
             return {}
-        manifest, weights = self._run.manifest, read_weights(self._run)
+        manifest, weights = self._run.manifest, self._run.read_weights()
         if manifest.scores is None or manifest.scores.weights_sha256 != weights_sha256(weights):
             for name, variable in self._step.network.weights.items():  # training is over
                 variable.assign(weights[name])
@@ -102,7 +110,14 @@ class FolderRecorder(Recorder):
         return manifest.scores.model_dump(exclude={"weights_sha256"})
 
     def _evaluate(self, text: Stream) -> Evaluation:
-        return summarise(self._scorer.total_loss(text), text, self._run.vocabulary)
+        return summarise(total_loss(self._backend(), text), text, self._run.vocabulary, Fitting())
+
+    def _backend(self) -> Backend:
+        return self._on_gpu or NumPyBackend(self._step.config, self._weights())
+
+    def _weights(self) -> Weights:
+        arrays = self._step.arrays()
+        return {name: arrays[name] for name in self._step.network.weights}
 
     def _draw(self, progress: Progress) -> None:
         if progress.epochs and not self._folder.read_only:

@@ -6,17 +6,16 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from ptb.config import Config
 from ptb.errors import DivergedError, Interrupted, PtbError
-from ptb.model.network import compiled
+from ptb.graph.network import compiled
 from ptb.run.archive import Arrays
 from ptb.runtime import claim_runtime, hide_gpus
-from ptb.training.step import Step
+from ptb.training.step import Figures, Step, Window
 
 log = logging.getLogger(__name__)
 
@@ -64,11 +63,12 @@ class Replicas:
         if self.workers == 1:
             return arrays
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **(arrays if self.is_chief else {}))
+        if self.is_chief:  # the others add zeros
+            np.savez(buffer, allow_pickle=False, **arrays)
         content = buffer.getvalue()
-        size = int(self._sum(np.array([len(content) * self.is_chief], np.int64))[0])
+        size = int(self._sum(np.array([len(content)], np.int64))[0])
         words = np.frombuffer(content.ljust(size + -size % 8, b"\0"), np.int64)
-        return dict(np.load(io.BytesIO(self._sum(words * self.is_chief).tobytes()[:size])))
+        return dict(np.load(io.BytesIO(self._sum(words).tobytes()[:size])))
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -120,14 +120,14 @@ class ReplicatedStep(Step):
             autograph=False,
         )
 
-    def learn(self, *window: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        inputs, targets, state, sample, scalars = window
+    def learn(self, window: Window, state: tf.Tensor) -> tuple[Figures, tf.Tensor]:
         context = tf.distribute.get_replica_context()
         replica, join = context.replica_id_in_sync_group, context.all_gather
         count = self.config.batch_size // context.num_replicas_in_sync
         rows = tf.cast(replica, tf.int32) * count + tf.range(count)
-        own = tf.gather(inputs, rows), tf.gather(targets, rows), tf.gather(state, rows, axis=2)
-        cost, gradients, state = self._differentiate(*own, sample, scalars, replica)
+        inputs, targets = tf.gather(window.inputs, rows), tf.gather(window.targets, rows)
+        own = window._replace(inputs=inputs, targets=targets)
+        cost, gradients, state = self._differentiate(own, tf.gather(state, rows, axis=2), replica)
         # A sparse gradient's rows are joined and left unmerged, as on one device.
         sparse = {
             name: tf.IndexedSlices(join(g.values, 0), join(g.indices, 0), g.dense_shape)
@@ -136,7 +136,7 @@ class ReplicatedStep(Step):
         }
         dense = {name: g for name, g in gradients.items() if name not in sparse}
         cost, dense = context.all_reduce("SUM", (cost, dense))
-        return tf.stack([cost, self._update(dense | sparse, sample, scalars)]), join(state, 2)
+        return Figures(cost, self._update(window, dense | sparse)), join(state, 2)
 
 
 def _count_workers() -> int:

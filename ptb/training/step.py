@@ -1,18 +1,45 @@
 """The training step: losses, gradients, clipping and update, compiled as one."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from ptb.config import Config
-from ptb.model.network import Network, compiled
-from ptb.model.noise import Noise
-from ptb.model.sampling import Sample, estimate_full_losses
-from ptb.model.weights import state_shape, weight_shapes
-from ptb.run.archive import Arrays, Shapes
+from ptb.graph.network import Network, compiled
+from ptb.graph.noise import Noise
+from ptb.model.sampling import Sample
+from ptb.model.weights import weight_shapes
+from ptb.run.archive import Arrays
 from ptb.run.folder import CARRIED
-from ptb.training.optimizers import OPTIMIZERS, Gradients
+from ptb.training.optimizers import OPTIMIZERS, Gradients, Rows
+
+
+class Window(NamedTuple):
+    """What one step is given."""
+
+    inputs: np.ndarray  # [batch, steps] ids
+    targets: np.ndarray  # the ids one place on, or their places in the sample
+    sample: Sample | None  # of words, if the softmax does not cover all
+    number: np.ndarray  # of the step, from 0
+    rate: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        inputs: np.ndarray,
+        targets: np.ndarray,
+        sample: Sample | None,
+        number: int,
+        rate: float,
+    ) -> Window:
+        """As plain numbers, the last two would be compiled in."""
+        return cls(inputs, targets, sample, np.array(number, np.int64), np.array(rate, np.float32))
+
+
+class Figures(NamedTuple):
+    cost: tf.Tensor  # the window's summed loss, over `batch_size`
+    gradient_norm: tf.Tensor  # before clipping
 
 
 class Step:
@@ -25,63 +52,54 @@ class Step:
         self.optimizer = OPTIMIZERS[config.optimizer](config, self.network.weights, arrays)
         self.state = tf.constant(arrays[CARRIED])
         self._training_network = self.network.for_training(precision)
-        self._sparse = config.updates_sparsely(self.network.vocab_size)
-        # These keep a gradient of one row for each use, as the tutorial's embedding did.
-        self._by_rows = (
-            ["embedding", "softmax_b"] if self._sparse else ["embedding"] * (not config.tied_size)
-        )
         self._compiled = compiled(self.learn)
+        # These weights' gradients keep a row for each use, as the tutorial's embedding's did.
+        self._sparse = config.updates_sparsely(self.network.vocab_size)
+        if self._sparse:
+            self._by_rows = ["embedding", "softmax_b"]
+        elif config.tied_size:
+            self._by_rows = []
+        else:
+            self._by_rows = ["embedding"]
 
-    def __call__(
-        self,
-        inputs: np.ndarray,
-        targets: np.ndarray,
-        sample: Sample | None,
-        number: int,
-        rate: float,
-    ) -> list[float]:
-        """Learn from one window. Gives the cost, and the gradient's norm before clipping."""
-        scalars = np.array([number, rate], np.float64)  # each argument has a cost to pass
-        figures, self.state = self._compiled(inputs, targets, self.state, sample, scalars)
-        return list(map(float, figures.numpy()))
+    def __call__(self, window: Window) -> Figures:
+        """Learn from one window. A GPU may still be at it, until the figures are read."""
+        figures, self.state = self._compiled(window, self.state)
+        return Figures(*figures)
 
-    def learn(self, *window: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        cost, gradients, state = self.differentiate(*window)
-        return tf.stack([cost, self.update(gradients, *window[-2:])]), state
+    def learn(self, window: Window, state: tf.Tensor) -> tuple[Figures, tf.Tensor]:
+        cost, gradients, state = self.differentiate(window, state)
+        return Figures(cost, self.update(window, gradients)), state
 
     def differentiate(
-        self,
-        inputs: tf.Tensor,
-        targets: tf.Tensor,
-        state: tf.Tensor,
-        sample: Sample | None,
-        scalars: tf.Tensor,
-        replica: tf.Tensor | int = 0,
+        self, window: Window, state: tf.Tensor, replica: tf.Tensor | int = 0
     ) -> tuple[tf.Tensor, Gradients, tf.Tensor]:
-        """The cost (the window's summed loss over `batch_size`), its gradients, the next state."""
+        """The cost, its gradients, and the next state."""
         network, config = self._training_network, self.config
-        noise = Noise([config.seed, scalars[0], replica])
+        noise = Noise([config.seed, window.number, replica])
         with tf.GradientTape() as tape:
-            losses, _, _, state = network.losses(inputs, targets, state, noise, sample)
-            cost = tf.reduce_sum(losses) / config.batch_size
+            forward = network.losses(window.inputs, window.targets, state, noise, window.sample)
+            cost = tf.reduce_sum(forward.losses) / config.batch_size
         gradients = tape.gradient(cost, dict(network.weights))
 
-        for name in [name for name in gradients if name not in self._by_rows]:
+        for name in gradients.keys() - self._by_rows:
             gradients[name] = tf.convert_to_tensor(gradients[name])
-        if sample is not None:
-            cost = tf.reduce_sum(estimate_full_losses(losses, targets, sample)) / config.batch_size
-        return cost, gradients, state
+        if window.sample is not None:
+            full_losses = estimate_full_losses(forward.losses, window.targets, window.sample)
+            cost = tf.reduce_sum(full_losses) / config.batch_size
+        return cost, gradients, forward.state
 
-    def update(self, gradients: Gradients, sample: Sample, scalars: tf.Tensor) -> tf.Tensor:
+    def update(self, window: Window, gradients: Gradients) -> tf.Tensor:
         """Clip by global norm, and change the weights. Gives the norm before clipping."""
-        number, rate = tf.unstack(tf.cast(scalars, tf.float32))
-        if self._sparse:
-            gradients = gradients | {
-                name: _merged(gradients[name], sample) for name in self._by_rows
-            }
+        gradients, rows = dict(gradients), {}
+        if self._sparse and window.sample is not None:
+            for name in self._by_rows:
+                gradients[name] = _sum_by_word(gradients[name], window.sample)
+                rows[name] = Rows(window.sample.words)
         clipped, norm = tf.clip_by_global_norm(list(gradients.values()), self.config.max_grad_norm)
+        number = tf.cast(window.number, tf.float32)
         for name, gradient in zip(gradients, clipped, strict=True):
-            self.optimizer.update(name, gradient, rate, number)
+            self.optimizer.update(name, gradient, window.rate, number, rows.get(name, Rows()))
         return norm
 
     def arrays(self) -> Arrays:
@@ -90,20 +108,13 @@ class Step:
         return {name: np.asarray(tf.convert_to_tensor(value)) for name, value in values.items()}
 
 
-def _merged(gradient: tf.IndexedSlices, sample: Sample) -> tf.IndexedSlices:
-    """With one row for each of the sample's words."""
+def estimate_full_losses(losses: tf.Tensor, targets: tf.Tensor, sample: Sample) -> tf.Tensor:
+    """What the full softmax would give, from sampled losses: log(1 + (exp(loss) - 1) / p)."""
+    log_chance = tf.gather(sample.log_chances, targets)
+    return losses - log_chance + tf.math.log1p(tf.math.expm1(log_chance) * tf.exp(-losses))
+
+
+def _sum_by_word(gradient: tf.IndexedSlices, sample: Sample) -> tf.Tensor:
+    """A row for each of the sample's words."""
     places = tf.searchsorted(sample.words, tf.cast(gradient.indices, tf.int32))
-    rows = tf.math.unsorted_segment_sum(gradient.values, places, sample.words.shape[0])
-    return tf.IndexedSlices(rows, sample.words)
-
-
-def running_shapes(config: Config, vocab_size: int) -> Shapes:
-    """What a training state holds beside the weights. All of it starts at zero."""
-    shapes, moments = weight_shapes(config, vocab_size), OPTIMIZERS[config.optimizer].MOMENTS
-    slots = {f"{moment}/{name}": shape for moment in moments for name, shape in shapes.items()}
-    return slots | {CARRIED: state_shape(config, config.batch_size)}
-
-
-def first_arrays(config: Config, weights: Arrays) -> Arrays:
-    shapes = running_shapes(config, len(weights["embedding"]))
-    return weights | {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+    return tf.math.unsorted_segment_sum(gradient.values, places, sample.words.shape[0])

@@ -8,7 +8,8 @@ from ptb.model.sampling import WordSampler
 from ptb.model.weights import initial_weights
 from ptb.reader.batches import TrainingBatches
 from ptb.reader.stream import Stream
-from ptb.training.step import Step, first_arrays
+from ptb.training.slots import first_arrays
+from ptb.training.step import Step, Window
 
 
 def seconds_per_token(text: Stream, precision: str, run_seconds: float, config: Config) -> float:
@@ -21,6 +22,6 @@ def seconds_per_token(text: Stream, precision: str, run_seconds: float, config: 
     while len(ends) < 5 or ends[-1] - ends[1] < min(max(run_seconds / 50, 1.5), 20):
         inputs, targets = batches[len(ends)]
         sample, targets = sampler.draw(inputs, targets, len(ends))
-        step(inputs, targets, sample, len(ends), 0.0)
+        step(Window.of(inputs, targets, sample, len(ends), 0.0)).cost.numpy()
         ends.append(time.monotonic())
     return (ends[-1] - ends[1]) / (len(ends) - 2) / (config.batch_size * config.num_steps)

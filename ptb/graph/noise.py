@@ -29,11 +29,6 @@ class Noise:
         return values * tf.where(draws < keep_prob, 1 / keep_prob, 0.0)
 
 
-def drop(values: tf.Tensor, keep_prob: float, noise: Noise | None) -> tf.Tensor:
-    """Dropout, which is off without noise."""
-    return noise.dropout(values, keep_prob) if noise and keep_prob < 1 else values
-
-
 def places_in(values: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.range(tf.size(values)), tf.shape(values))
 

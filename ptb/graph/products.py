@@ -45,14 +45,6 @@ def dense(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, dtype: tf.DType
     return affine(inputs, tf.convert_to_tensor(kernel), tf.convert_to_tensor(bias))
 
 
-def dense_at_each_step(
-    inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, dtype: tf.DType
-) -> tf.Tensor:
-    """`dense`, for `[steps, batch, width]` inputs."""
-    rows = dense(rows_of(inputs), kernel, bias, dtype)
-    return tf.reshape(rows, [tf.shape(inputs)[0], tf.shape(inputs)[1], rows.shape[1]])
-
-
 def packed(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """For storing in a loop. As integers, since XLA would widen a bfloat16 array at every write."""
     return values if dtype == tf.float32 else tf.bitcast(tf.cast(values, dtype), tf.int16)

@@ -1,0 +1,1 @@
+"""What runs a trained model. Each backend takes and gives NumPy arrays."""

@@ -1,0 +1,1 @@
+"""The model on TensorFlow: the compiled loop over time, and its gradient."""
