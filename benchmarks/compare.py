@@ -3,6 +3,9 @@
 import argparse
 import itertools
 import math
+import shutil
+import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -29,12 +32,16 @@ COMMAND, PYTHON, TORCH = (
     ("ours", "python"),
     ("torch_peer", "float32, allocator"),
 )
+# Left at their defaults, so that an earlier release can read a job.
+NEW_KEYS = {"split_by_name", "mark_documents", "lines_are_documents", "reader_version"}
+EARLIER = "ours", "python, earlier"
 NAMES = {"ours": "ptb-lm", "torch_peer": "PyTorch", "keras_peer": "Keras"}
 PTB = [sys.executable, "-u", "-m", "ptb"]
 
 
 class Benchmark:
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, earlier: str | None) -> None:
+        self.earlier = earlier
         self.scratch, self.numbers = scratch, itertools.count()
         self.lines = (ptb.download() / "ptb.valid.txt").read_text().splitlines(keepends=True)
         self.precision = SavedRun.open(self.job("train", "small")["run"]).manifest.precision
@@ -49,12 +56,25 @@ class Benchmark:
             words = np.random.default_rng(0).permutation(600_000) % config.vocab_size
             np.savetxt(data, words.reshape(-1, 20), "w%d")
         run = SavedRun.open(ptb.train(config, data=data, out=folder / "run", max_steps=0).run)
+        if self.earlier and work != "train":  # a run that both releases can open
+            shutil.rmtree(folder / "run")
+            options = ["--config", preset, "--data", ptb.download(), "--out", folder / "run"]
+            command = [*PTB, "train", *options, "--max-steps", "0"]
+            subprocess.run(command, cwd=self.earlier, capture_output=True, check=True)
         stream = run.read_split("train")
         np.save(folder / "ids.npy", stream[np.arange(len(stream))])
         (folder / "text").write_text("".join(itertools.islice(itertools.cycle(self.lines), lines)))
         paths = {"run": folder / "run", "ids": folder / "ids.npy", "text": folder / "text"}
-        job = {"work": work, "config": config.model_dump(), "vocab_size": len(run.vocabulary)}
-        return job | {"data": data, "scratch": str(folder)} | {k: str(v) for k, v in paths.items()}
+        job = {
+            "work": work,
+            "config": config.model_dump(exclude=NEW_KEYS),
+            "vocab_size": len(run.vocabulary),
+        }
+        return (
+            job
+            | {"data": data, "scratch": str(folder), "earlier": self.earlier}
+            | {k: str(v) for k, v in paths.items()}
+        )
 
     def train(self) -> None:
         for precision in dict.fromkeys([self.precision, "float32"]):
@@ -62,6 +82,8 @@ class Benchmark:
             for preset in ("small", "medium", "large"):
                 job = self.job("train", preset, precision=precision)
                 contenders = [COMMAND, *torch_modes(precision)]
+                if self.earlier:
+                    contenders.append(("ours", "command, earlier"))
                 if preset == "small":
                     contenders += [PYTHON, ("keras_peer", f"{precision}, XLA")]
                 best = print_race(f"Train {preset}, {precision}", race(job, contenders), True)
@@ -88,9 +110,25 @@ class Benchmark:
 
     def use(self) -> None:
         works = ("evaluate", "score", "score one", "generate", "generate 100", "beam step")
-        for work, preset in itertools.product(works, ("small", "medium")):
-            job = self.job(work, preset, 1700 if work == "evaluate" else 400)
-            print_race(f"{work.capitalize()}, {preset}", race(job, [PYTHON, TORCH]))
+        gains = []
+        for preset in ("quick", "small", "medium"):
+            job = self.job("use", preset)
+            long_text = Path(job["scratch"], "long")
+            long_text.write_text("".join(self.lines[:1700]))
+            contenders = [PYTHON] if preset == "quick" else [PYTHON, TORCH]  # it has no trace
+            if self.earlier:
+                contenders.append(EARLIER)
+            for work in works:
+                text = str(long_text) if work == "evaluate" else job["text"]
+                outcomes = race(job | {"work": work, "text": text}, contenders)
+                print_race(f"{work.capitalize()}, {preset}", outcomes, memory=True)
+                if self.earlier:
+                    gains.append(outcomes[PYTHON].median / outcomes[EARLIER].median)
+        if gains:
+            mean = statistics.geometric_mean(gains)
+            print_row(
+                "Beside the earlier release", "mean, least", "", f"{mean:.2f}x, {min(gains):.2f}x"
+            )
 
     def shapes(self) -> None:
         for key, values in SHAPES.items():
@@ -101,17 +139,19 @@ class Benchmark:
                 )
 
     def launch(self) -> None:
-        job = self.job("score", "small", lines=1)
-        bare, step, score = Outcome(), Outcome(), Outcome()
+        job = self.job("score", "quick", lines=1)
+        bare, step, score, predict = Outcome(), Outcome(), Outcome(), Outcome()
         for number in range(ROUNDS):
             out = f"{job['scratch']}/launch{number}"
             train = [*PTB, "train", "--config", "small", "--out", out, "--max-steps", "1"]
-            bare.values.append(seconds_until([*PTB[:2], "-c", "import tensorflow; print()"], ""))
+            bare.values.append(seconds_until([sys.executable, "-c", "import tensorflow"]))
             step.values.append(seconds_until(train, "Stopped"))
-            score.values.append(seconds_until([*PTB, "score", job["run"], job["text"]], "1\t"))
-        print_row("Launch, seconds", "`import tensorflow`", f"{bare:.1f}")
-        for name, outcome in (("to the first step, saved", step), ("to the first score", score)):
-            print_row("", name, f"{outcome:.1f}", f"+{outcome.median - bare.median:.1f} s")
+            score.values.append(seconds_until([*PTB, "score", job["run"], job["text"]]))
+            predict.values.append(seconds_until([*PTB, "predict", job["run"], "the company"]))
+        print_row("Launch to exit, seconds", "`import tensorflow`", f"{bare:.2f}", "1.00x")
+        outcomes = {"a first step, saved": step, "`score`, one line": score, "`predict`": predict}
+        for name, outcome in outcomes.items():
+            print_row("", name, f"{outcome:.2f}", f"{outcome.median / bare.median:.2f}x")
 
     def files(self) -> None:
         for lines in (1, 100_000):
@@ -144,7 +184,8 @@ def torch_modes(precision: str) -> list[tuple[str, str]]:
 
 def print_race(work: str, outcomes: dict[tuple[str, str], Outcome], memory: bool = False) -> float:
     """Ratios are to the fastest PyTorch mode, whose rate is returned."""
-    best = max(outcome.median for (side, _), outcome in outcomes.items() if side == "torch_peer")
+    peers = [outcome.median for (side, _), outcome in outcomes.items() if side == "torch_peer"]
+    best = max(peers, default=outcomes[next(iter(outcomes))].median)
     for (side, mode), outcome in outcomes.items():
         megabytes = f"{outcome.peak_mb:,.0f} ({outcome.own_mb:,.0f})" if memory else ""
         ratio = f"{outcome.median / best:.2f}x"
@@ -161,13 +202,14 @@ def main() -> None:
     parts = ("train", "presets", "variants", "use", "shapes", "launch", "files")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    chosen = parser.parse_args().only
+    parser.add_argument("--earlier", metavar="CHECKOUT", help="of a release to set beside this one")
+    arguments = parser.parse_args()
     start_tensorflow()
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(Path(scratch))
+        benchmark = Benchmark(Path(scratch), arguments.earlier)
         print_row("Work", "Who", "Tokens/s", "Ratio", "Peak MB (above import)")
         print_row(*["---"] * 5)
-        for part in chosen:
+        for part in arguments.only:
             getattr(benchmark, part)()
 
 

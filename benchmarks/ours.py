@@ -67,6 +67,7 @@ def multiply(meter: Meter) -> None:
 if __name__ == "__main__":
     if '"mode": "command"' in sys.argv[1]:
         start_tensorflow()
-    __import__("tensorflow")
+    if '"work": "train"' in sys.argv[1]:
+        __import__("tensorflow")  # so that its memory is not counted
     meter = Meter()
     {"train": train, "multiply": multiply}.get(meter.job["work"], use)(meter)

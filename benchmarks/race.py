@@ -14,6 +14,9 @@ TUNED_ALLOCATOR = (
     "glibc.malloc.trim_threshold=2147483647:glibc.malloc.hugetlb=1"
 )
 ROUNDS = 5
+# Some machines set these, which hold NumPy to the kernels of an older processor.
+for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(name, None)
 
 
 @dataclass
@@ -42,8 +45,9 @@ def race(job: dict, contenders: list[tuple[str, str]]) -> dict[tuple[str, str], 
     for side, mode in contenders:
         env = os.environ | ({"GLIBC_TUNABLES": TUNED_ALLOCATOR} if "allocator" in mode else {})
         processes[side, mode] = subprocess.Popen(
-            command_for(side, job | {"mode": mode}),
+            command_for(side, job | {"mode": mode.removesuffix(", earlier")}),
             env=env,
+            cwd=job["earlier"] if mode.endswith("earlier") else None,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 PTB = [sys.executable, "-m", "ptb"]
 WORD_TYPES, LINE_WORDS = 300_000, 19
@@ -32,10 +34,27 @@ def measure(name: str, *command: object) -> None:
     print(f"| {name} | {seconds:.1f} | {usage.ru_maxrss / 1024:,.0f} |", flush=True)
 
 
+def measure_records(scratch: Path) -> None:
+    """The same lines as a plain file, and as records."""
+    for count in (100_000, 1_000_000):
+        write_corpus(plain := scratch / f"{count}.txt", 20 * count)
+        lines = plain.read_text().splitlines()
+        pq.write_table(pa.table({"text": lines}), plain.with_suffix(".parquet"))
+        plain.with_suffix(".csv").write_text("text\n" + plain.read_text())
+        plain.with_suffix(".jsonl").write_text("".join(f'{{"text": "{x}"}}\n' for x in lines))
+        del lines
+        for suffix in (".txt", ".parquet", ".jsonl", ".csv"):
+            os.environ["PTB_CACHE"] = str(scratch / f"cache{suffix}")
+            options = "--data", plain.with_suffix(suffix), "--out", scratch / f"{count}{suffix}.run"
+            name = f"{count:,} lines, {plain.stat().st_size / 1e6:.0f} MB, as {suffix}, to step 1"
+            measure(name, *PTB, "train", *options, "--config", "quick", "--max-steps", 1)
+
+
 def main(scratch: Path) -> None:
     os.environ["PTB_CACHE"] = str(scratch / "cache")
     print("| Work | Seconds | Peak MB |\n|---|---|---|")
     measure("`import tensorflow`", sys.executable, "-c", "import tensorflow")
+    measure_records(scratch)
     for millions in (1, 10, 100):
         write_corpus(data := scratch / f"{millions}.txt", millions * 10**6)
         for start in ("first", "later"):

@@ -78,7 +78,7 @@ def test_score_answers_a_pipe_line_by_line_and_ends_quietly_when_it_closes(zero)
     with subprocess.Popen(command, env=env, bufsize=0, **pipes) as process:
         process.stdin.write("café 東京\n".encode())
         process.stdout.readline()
-        assert process.stdout.readline().decode().endswith("\t3\t0\t10000.001\tcafé 東京\n")
+        assert process.stdout.readline().decode().endswith("\t3\t0\t10000.000\tcafé 東京\n")
         process.stdout.close()
         process.stdin.write(b"w1\n")
         assert process.wait(60) == 0

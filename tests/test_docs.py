@@ -8,11 +8,12 @@ from pathlib import Path
 
 import yaml
 
+import ptb
 from ptb import config
 from ptb.model import cells
 from ptb.reader import corpus
 from ptb.training import plan
-from tests.helpers import CORPUS, ROOT
+from tests.helpers import CORPUS, ROOT, made_up_names, made_up_paragraphs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHRUNK = {"hidden_size": 8, "num_layers": 1, "max_max_epoch": 1, "batch_size": 8}
@@ -20,7 +21,7 @@ SHRUNK = {"hidden_size": 8, "num_layers": 1, "max_max_epoch": 1, "batch_size": 8
 
 def run_line(line, cli):
     words = shlex.split(line, comments=True)
-    if words[0] in ("make", "pip"):
+    if words[0] in ("make", "pip", "uv", "source", "python3.14"):
         return
     if words[0] == "echo":
         Path("piped.txt").write_text(words[1])
@@ -50,6 +51,9 @@ def test_examples_run(cli, tmp_path, monkeypatch):
     Path("more.txt.gz").write_bytes(gzip.compress(b"More text.\n"))
     monkeypatch.setattr(plan, "MOST_PASSES", 1)
     monkeypatch.setattr(cells, "CELLS", dict(cells.CELLS))
+    Path("names.txt").write_text("\n".join(made_up_names(300)))
+    reviews = "".join(f'{n},Ann,"{text}"\n' for n, text in enumerate(made_up_paragraphs(30)))
+    Path("reviews.csv").write_text(f"id,author,review\n{reviews}", "utf-8")
     Path("nbest.txt").write_text("utt-1 the fox\n")
 
     for page in PAGES:
@@ -61,6 +65,7 @@ def test_examples_run(cli, tmp_path, monkeypatch):
                 for line in code.splitlines():
                     run_line(line, cli)
     assert Path("saved/saved_model.pb").exists()
+    assert ptb.load("runs/elman").evaluate().perplexity < 34  # the manual's cell has learnt
 
 
 def test_every_key_is_documented_as_declared():
@@ -71,6 +76,11 @@ def test_every_key_is_documented_as_declared():
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
+                assert anchor in anchors, f"{page.name} links to {name}#{anchor}"

@@ -1,6 +1,9 @@
 """Other runtimes give `score`'s figures, each in a process without this package."""
 
 import json
+import os
+import re
+import sys
 
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ import sentencepiece
 import tensorflow as tf
 
 import ptb
-from tests.helpers import CORPUS, MODERN, python, train_tiny
+from tests.helpers import CORPUS, MODERN, ROOT, python, train_tiny, write_words
 
 SENTENCE = "the zzz fox"
 SAVED_MODEL = """
@@ -93,3 +96,29 @@ def test_onnx(kind, cli, tmp_path):
         train_tiny(run, max_steps=9, cell=kind, num_layers=2, **MODERN if kind == "gru" else {})
     assert cli("export", run, tmp_path / "out", "--format", "onnx").status == 0
     assert_scores_alike(STEPPING.format(ONNX), run, tmp_path)
+
+
+def test_onnx_is_quiet_holds_a_tied_embedding_once_and_has_a_limit(tmp_path, monkeypatch):
+    data = write_words(tmp_path / "a.txt", 5000, 20_000)
+    run = train_tiny(tmp_path / "run", data=data, max_steps=0, tied_size=64).run
+    env = {
+        name: value for name, value in os.environ.items() if not name.startswith(("TF_", "CUDA"))
+    }
+    result = python("-m", "ptb", "export", run, "out", "--format", "onnx", cwd=tmp_path, env=env)
+    assert result.stderr == "Wrote out\n"
+    assert (tmp_path / "out/model.onnx").stat().st_size < 1.2 * ptb.load(run).embeddings.nbytes
+    monkeypatch.setattr(sys.modules[ptb.export.__module__], "MAX_ONNX_BYTES", 999)
+    with pytest.raises(ptb.PtbError, match="under 2 GB"):
+        ptb.export(run, tmp_path / "large", "onnx")
+
+
+def test_the_manuals_tokenizer_gives_our_ids_and_the_text_back(subwords, monkeypatch):
+    page = (ROOT / "docs/interop.md").read_text("utf-8")
+    (code,) = (x for x in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "def decode" in x)
+    monkeypatch.chdir(subwords.run.folder.path)
+    exec(code.replace("book-onnx/", ""), manual := {})
+    ids = manual["encode"]("She sees\n\n  Cafe\u0301 ▁a▁\u2028東\r\n<eos>")
+    text = "She sees\n\n  Café ▁a▁\n東\n<eos>\n"
+    assert ids == subwords.vocabulary.encode(subwords.score(text, as_is=True).tokens).tolist()
+    assert manual["decode"](ids) == text
+    assert subwords.run.manifest.packages["sentencepiece"] == sentencepiece.__version__

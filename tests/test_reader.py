@@ -134,7 +134,7 @@ def test_any_text_gives_a_vocabulary_that_survives_its_file(text, by_words):
 
 @given(st.binary(), st.sampled_from([b"\xff", b"\0"]))
 def test_bytes_that_are_no_text_are_refused(content, fault):
-    with pytest.raises(PtbError, match="mine.txt, line"):
+    with pytest.raises(PtbError, match=r"mine\.txt, line"):
         read(content + fault)
 
 

@@ -32,7 +32,7 @@ p.ProgressDisplay.stepped = lambda _, step, *more: step > 60 and time.sleep(0.2)
 SLOW_SAVES = """
 import time, ptb.training.recorder as r
 save = r.FolderRecorder.save
-r.FolderRecorder.save = lambda self, progress, now: (time.sleep(now), save(self, progress, now))"""
+r.FolderRecorder.save = lambda self, progress: (time.sleep(1), save(self, progress))"""
 DIVERGED_VALIDATION = """
 import ptb.training.recorder as r
 r.FolderRecorder.validate = lambda *_: float("inf")"""

@@ -15,7 +15,15 @@ import pytest
 
 import ptb
 from ptb.cli.main import main
-from tests.helpers import DROPOUT, made_up_paragraphs, python, train_tiny, write_book, write_files
+from tests.helpers import (
+    DROPOUT,
+    made_up_paragraphs,
+    python,
+    train_tiny,
+    write_book,
+    write_files,
+    write_zero_run,
+)
 
 PARAGRAPHS = made_up_paragraphs(12, seed=5)
 
@@ -132,11 +140,11 @@ def test_the_digits_behind_n_are_charged(model, cli, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["sentences", "words", "tokens"])
-def test_a_formula_stays_text(form, models, cli, tmp_path):
+def test_a_formula_stays_text(form, cli, tmp_path):
+    run = write_zero_run(tmp_path / "run", ["<eos>", "<unk>", "=1+1", "@a"])
     (path := tmp_path / "a.txt").write_text("=1+1 @a\n")
-    out = cli("score", models["subwords"].run.folder.path, path, "--format", form).out
-    assert " =" in out
-    assert "\t=" not in out
+    out = cli("score", run, path, "--format", form).out
+    assert "\t =1+1" in out
     assert "\t@" not in out
 
 

@@ -150,7 +150,7 @@ def test_chinese_by_characters(cli, tmp_path):
     assert "held out" in advice.err
     notices = cli("evaluate", tmp_path / "a", "--data", data, "--cache").err
     assert "only the test part" in notices
-    assert notices.count("Using only") == 1
+    assert notices.count("Using only the test") == 1
     run = train_tiny(tmp_path / "b", data=data, tokenizer="characters").run
     assert ptb.load(run).generate("我们", 7, temperature=0) == "今天走路回家。"
 

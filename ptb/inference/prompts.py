@@ -17,7 +17,7 @@ from ptb.backends.on_numpy import log_softmax
 from ptb.inference.stepping import read_through
 from ptb.model.state import State, map_states
 from ptb.reader.joining import bytes_of
-from ptb.reader.lines import checked
+from ptb.reader.lines import typed_lines
 from ptb.reader.markers import unmark
 from ptb.reader.vocabulary import EOD, EOS, UNK
 from ptb.run.saved import SavedRun
@@ -52,8 +52,7 @@ class Prompter:
     def tokens(self, text: str, as_is: bool) -> list[str]:
         """Of a text that may stop in mid-line, with the token that starts a text before it."""
         tokenizer = self._run.tokenizer(as_is)
-        clean = tokenizer.canonical(checked(text, "the text"))
-        *lines, rest = clean.replace("\r\n", "\n").split("\n")
+        *lines, rest = tokenizer.canonical(typed_lines(text)).split("\n")
         if unmark(rest, tokenizer.dropped_markers).ended:
             lines, rest = [*lines, rest], ""
         tokens = [token for line in lines for token in (*tokenizer.split(line), EOS)]

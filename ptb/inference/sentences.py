@@ -15,7 +15,7 @@ from ptb.inference.sequences import SequenceScorer
 from ptb.model.state import zero_state
 from ptb.perplexity import perplexity
 from ptb.reader.alignment import Aligned, Offsets, align
-from ptb.reader.lines import checked, is_blank
+from ptb.reader.lines import is_blank, typed_lines
 from ptb.reader.spelling import number_loss
 from ptb.reader.tokenizer import Tokenizer, word_breaks
 from ptb.reader.vocabulary import EOD, UNK
@@ -119,7 +119,7 @@ class LineScorer:
     def _blocks(self, lines: Iterable[str]) -> Iterator[list[_Line]]:
         block, tokens = [], 0
         for text in lines:
-            text = checked(text, "the text").rstrip("\r\n").replace("\r\n", "\n")
+            text = typed_lines(text).rstrip("\n")
             if not self._tokenizer.lossless:  # which reads indents and spaces as part of the text
                 text = text.strip()
             read = align(self._tokenizer, text, self._offsets)

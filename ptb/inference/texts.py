@@ -91,7 +91,7 @@ def as_paragraphs(run: SavedRun, lines: list[str]) -> list[str]:
     if not filled:
         return lines
     file = SourceFile(Path(), Reading(), run.manifest.config)
-    clean = "".join(file.clean(["\n".join(lines)])).splitlines()
+    clean = "".join(file.clean(["\n".join(lines)])).split("\n")[:-1]
     return [*lines[: filled[0]], *clean, *lines[filled[-1] + 1 :]]
 
 

@@ -15,6 +15,16 @@ from ptb.graph.network import Network
 from ptb.inference.model import Model, load
 from ptb.model.state import state_shape
 
+MAX_ONNX_BYTES = 2_000_000_000  # a protocol buffer ends at 2 GiB
+
+
+class _TiedNetwork(Network):
+    """The outputs are transposed. Converters would store a transposed embedding as a second one."""
+
+    def logits(self, rows: tf.Tensor, sample: None = None) -> tf.Tensor:  # type: ignore[override]
+        columns = tf.matmul(self.weights["embedding"], rows, transpose_b=True)
+        return (tf.transpose(columns) + self.weights["softmax_b"]) / self.temperature
+
 
 def export(
     run: PathLike | Model, out: PathLike, format: Literal["savedmodel", "onnx"] = "savedmodel"
@@ -43,7 +53,8 @@ def export(
 
 def _network_of(model: Model) -> Network:
     """A copy, since `model.network` would move the caller's model to TensorFlow."""
-    return Network(model.config, model.backend.weights())
+    kind = _TiedNetwork if model.config.tied_size else Network
+    return kind(model.config, model.backend.weights())
 
 
 def _step(network: Network, state_name: str) -> tf.types.experimental.PolymorphicFunction:
@@ -58,6 +69,11 @@ def _step(network: Network, state_name: str) -> tf.types.experimental.Polymorphi
 def _convert(model: Model, folder: Path) -> None:
     if importlib.util.find_spec("tf2onnx") is None:
         raise PtbError("ONNX needs a further package: `pip install tf2onnx`")
+    if (size := sum(weight.nbytes for weight in model.backend.weights().values())) > MAX_ONNX_BYTES:
+        raise PtbError(
+            f"the model has {size / 1e9:.1f} GB of weights, and an ONNX file holds under 2 GB; "
+            "export it as a SavedModel"
+        )
     import tf2onnx
 
     step = _step(_network_of(model), "next_state")

@@ -12,7 +12,9 @@ def _lines(pattern: str) -> re.Pattern[str]:
 
 _BOOK = r"(?:th(?:e|is) )?(?:copyrighted )?project gutenberg"
 _TITLE = rf"(?:this is an? )?{_BOOK}(?:(?:['’]s)? e-?(?:book|text)\b|['’]s .*, by )"
-_START = rf"\* ?start of {_BOOK}(?:[^*\n]*\n){{0,2}}?[^*\n]*(?:\*|$)"
+_START = (
+    rf"\* ?start of {_BOOK}(?:[^*\n]*\n[^*\n]+\*\*\*)?"  # a long title goes on to a second line
+)
 _END = rf"end of {_BOOK}"
 _SMALL_PRINT = r"start[ *]+the small print|start: full licen[cs]e"
 _SMALL_PRINT_END = r"end[ *]+the small print|end: full licen[cs]e"

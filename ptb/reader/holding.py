@@ -65,6 +65,10 @@ def hold_out(
     taken = _whole_documents(documents, first_copies, fresh, held, size, config) if many else None
     by_documents = taken is not None
     if taken is None:
+        if kind == "list":
+            raise PtbError(
+                "the list has too few new lines to hold any out; give --valid and --test"
+            )
         size = max(size, min(LEAST_HELD_OUT, total(fresh) // 5))
         taken = blocks(documents, fresh, held, size, config)
     rest = without(everything, *taken.values())
@@ -125,10 +129,12 @@ def _whole_documents(
     if config.hold_out == "end":
         first_copies = np.sort(first_copies)[::-1]
     candidates = first_copies[shares_in(fresh, documents.ranges[first_copies]) > 0.5]
-    if len(candidates) < len(held):
+    if len(candidates) < len(held) or len(first_copies) <= len(held):
         return None
     short = candidates[sizes[candidates] <= 2 * max(size, np.median(sizes[candidates]))]
-    if len(short) < len(held) or sizes[short].sum() < total(fresh) / 2:
+    if config.lines_are_documents:
+        short = candidates
+    elif len(short) < len(held) or sizes[short].sum() < total(fresh) / 2:
         return None
     taken = {}
     for later, split in reversed(list(enumerate(held))):

@@ -116,6 +116,11 @@ def unify_line_ends(text: str) -> str:
     return text if text.isascii() else _OTHER_LINE_ENDS.sub("\n", text)
 
 
+def typed_lines(text: str) -> str:
+    """Text that was given as a string, with its line ends as a file's would be read."""
+    return unify_line_ends(checked(text, "the text")).replace("\r\n", "\n").replace("\r", "\n")
+
+
 def composed(text: str) -> str:
     """One spelling for accents, and no byte order marks."""
     return text if text.isascii() else unicodedata.normalize("NFC", text.replace("\ufeff", ""))

@@ -82,8 +82,11 @@ def known_ranges(
         anchors = documents.anchors
         matches = contains(within, anchors.places)
         matches[matches] = among(anchors.hashes[matches], known.passages)
-        passages = copied_ranges(documents.content, anchors, matches)
         if whole:
-            passages = documents.ranges[shares_in(passages, documents.ranges) > 0.5]
-        found.append(passages)
+            owners = np.searchsorted(documents.ranges[:, 1], anchors.places, "right")
+            matched = np.bincount(owners, matches, len(documents))
+            most = (matched > 2) & (matched > np.bincount(owners, minlength=len(documents)) / 2)
+            found.append(documents.ranges[most])
+        else:
+            found.append(copied_ranges(documents.content, anchors, matches))
     return common(within, np.concatenate(found))

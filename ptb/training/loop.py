@@ -45,16 +45,16 @@ class Trainer:
                 figures = self._begin_step(number)
                 if unread:
                     self._count_step(unread)
-                unread, stop = figures, self.replicas.any(bool(self.signals))
+                unread = figures
                 ends_epoch = (number + 1) % self.batches.steps_per_epoch == 0
-                saves = stop or number + 1 == last_step or recorder.save_is_due()
-                # Workers read at once, so that all meet a divergence at the same step.
+                saves = bool(self.signals) or number + 1 == last_step or recorder.save_is_due()
+                # Workers read at once, so that all meet a divergence or a signal at the same step.
                 if ends_epoch or saves or self.replicas.workers > 1:
                     self._count_step(figures)
-                    unread = None
+                    unread, stop = None, self.replicas.any(bool(self.signals))
                 if ends_epoch:
                     self._finish_epoch(recorder)
-                elif saves:
+                elif saves or stop:
                     recorder.save(progress)
                 if unread is None:
                     self._step_clock = time.monotonic()
