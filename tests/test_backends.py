@@ -96,8 +96,8 @@ def test_a_tiled_product_is_the_product_however_it_is_divided(rows, monkeypatch)
         monkeypatch.setattr(tiles, name, value)
     random = np.random.default_rng(0)
     x, matrix = (np.float32(random.normal(size=shape)) for shape in ((rows, 13), (13, 333)))
-    found = tiles.TiledMatrix(matrix[:5], matrix[5:]).multiply(x)
-    np.testing.assert_allclose(found, x @ matrix, atol=1e-5)
+    found = tiles.TiledMatrix(matrix, matrix[0]).multiply(x)
+    np.testing.assert_allclose(found, x @ matrix + matrix[0], atol=1e-5)
 
 
 def test_losses_over_many_groups_of_words(monkeypatch):

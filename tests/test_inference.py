@@ -46,16 +46,16 @@ def test_state_is_carried_across_windows_of_any_length(steps, model, monkeypatch
     assert model.evaluate().loss == pytest.approx(expected.loss, rel=1e-6)
 
 
-@pytest.mark.parametrize(("row_tokens", "can_meet"), [(4, False), (130, True), (250, True)])
-def test_one_stream_as_many_rows_is_exact(row_tokens, can_meet, tied, monkeypatch):
-    stream = stream_of(tied, LINES * 2)
-    expected, fallbacks = losses_of(spans_of(tied.backend, stream)).sum(), []
+@pytest.mark.parametrize(("row_tokens", "held_steps"), [(4, 4), (130, 8), (250, 200)])
+def test_one_stream_as_many_rows_is_exact(row_tokens, held_steps, tied, monkeypatch):
+    stream, run, widths = stream_of(tied, LINES * 2), tied.backend.run, set()
+    expected = losses_of(spans_of(tied.backend, stream)).sum()
     monkeypatch.setattr(scorer, "WINDOW_TOKENS", 32)
     monkeypatch.setattr(scorer, "LEAST_ROW_TOKENS", row_tokens)
-    monkeypatch.setattr(scorer, "spans_of", lambda *given: fallbacks.append(1) or spans_of(*given))
+    monkeypatch.setattr(scorer, "HELD_STEPS", held_steps)
+    monkeypatch.setattr(tied.backend, "run", lambda x, y: widths.add(x.shape[1]) or run(x, y))
     assert scorer.total_loss(tied.backend, stream) == pytest.approx(expected, rel=1e-6)
-    assert len(stream) > 8 * row_tokens
-    assert bool(fallbacks) != can_meet
+    assert (1 in widths) == (row_tokens == 4)  # with no room to meet, it falls back on one row
 
 
 def test_zero_model_has_perplexity_v_and_counts_oov(zero, tmp_path):

@@ -48,10 +48,12 @@ class NumPyOps:
 
     def dense(self, layer: Dense, x: Array) -> Array:
         """The kernel is a `TiledMatrix`."""
-        y = layer.kernel.multiply(x.reshape(-1, x.shape[-1]))
+        if x.ndim > 2:
+            return self.dense(layer, x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
+        y = layer.kernel.multiply(x)
         if layer.bias is not None:
             y += layer.bias
-        return y.reshape(*x.shape[:-1], -1)
+        return y
 
     def recur(
         self, step: Step, inputs: dict[str, Array], state: CellState, layers: list[Dense]

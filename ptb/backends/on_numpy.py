@@ -24,17 +24,14 @@ class NumPyBackend:
         self.config, self.vocab_size, self._weights = config, len(weights["embedding"]), weights
         self._parameters = arrange(config, weights, TiledMatrix)
         kernel = weights["embedding"].T if config.tied_size else weights["softmax_w"]
-        # The bias is one more row of the matrix, which saves a pass over the logits.
-        self._softmax = TiledMatrix(kernel, weights["softmax_b"][None])
+        self._softmax = TiledMatrix(kernel, weights["softmax_b"])
 
     def run(self, ids: np.ndarray, state: State) -> Activations:
-        with one_blas_thread:
-            return run_model(OPS, self.config, self._parameters, ids, state)
+        return run_model(OPS, self.config, self._parameters, ids, state)
 
     def logits(self, outputs: np.ndarray) -> np.ndarray:
-        layer, temperature = Dense("softmax", self._softmax, None), self.config.softmax_temperature
-        with one_blas_thread:
-            logits: np.ndarray = logits_of(OPS, layer, _with_ones(outputs), temperature)
+        layer = Dense("softmax", self._softmax, None)
+        logits: np.ndarray = logits_of(OPS, layer, outputs, self.config.softmax_temperature)
         return logits
 
     def losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -50,7 +47,7 @@ class NumPyBackend:
 
         No peak is taken off before exp. A row for which that was not safe is done again.
         """
-        matrix, x = self._softmax, _with_ones(outputs) / self.config.softmax_temperature
+        matrix, x = self._softmax, self._softmax.operand(outputs) / self.config.softmax_temperature
         group = max(CACHED_FLOATS // (len(x) * matrix.tile), 1)  # tiles
         ones = np.ones(group * matrix.tile, np.float32)
         chosen = np.zeros(len(x))
@@ -78,9 +75,3 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     shifted = logits - logits.max(axis=1, keepdims=True)
     shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
     return np.asarray(shifted)
-
-
-def _with_ones(x: np.ndarray) -> np.ndarray:
-    wider = np.ones((len(x), x.shape[1] + 1), np.float32)
-    wider[:, :-1] = x
-    return wider

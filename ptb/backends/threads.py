@@ -1,7 +1,7 @@
 """Sharing NumPy's work among the cores.
 
 NumPy's own passes use one core, and the threads of its matrix library would fight ours. So that
-library is held to one thread while we compute, and the work is divided here.
+library is held to one thread for products of several rows, and the work is divided here.
 """
 
 import collections

@@ -39,7 +39,7 @@ def align(tokenizer: Tokenizer, text: str, with_offsets: bool = True) -> Aligned
         tokens += line.tokens
         tokens.append(EOS)
         if with_offsets:
-            offsets += [(start + a, start + b) for a, b in line.offsets]
+            offsets += [(start + a, start + b) for a, b in line.offsets] if start else line.offsets
             offsets.append((start + len(typed), min(start + len(typed) + 1, len(text))))
         start, size, fitted = start + len(typed) + 1, size + line.size + 1, fitted or line.fitted
     return (
@@ -86,6 +86,12 @@ def _search(tokens: list[str], line: str) -> Offsets:
     """For tokens that stand in the line in order, with only white space between them."""
     offsets, stop = [], 0
     for token in tokens:
+        if (
+            line.startswith(token, stop + 1) and line[stop] == " " and SPACE not in token
+        ):  # as most are
+            start, stop = stop + 1, stop + 1 + len(token)
+            offsets.append((start, stop))
+            continue
         start = stop
         while line[start : start + 1].isspace() and not token.startswith(SPACE):
             start += 1
