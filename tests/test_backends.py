@@ -188,6 +188,9 @@ def test_a_cell_of_ones_own_trains_resumes_loads_and_exports(tmp_path, monkeypat
     expected = model.score("the fox").log_probabilities
     np.testing.assert_allclose(saved.token_log_probs(ids)["log_probs"][0], expected, atol=1e-5)
 
+    ptb.cell(gates=3, state=Slow)(leaky)
+    with pytest.raises(ptb.PtbError, match=r"had gates=2.*now has gates=3"):
+        ptb.load(run)
     del cells.CELLS["leaky"]
     with pytest.raises(ptb.PtbError, match="no cell named leaky"):
         ptb.load(run)
@@ -206,6 +209,12 @@ def test_a_wrong_cell_is_told_what_it_should_be(monkeypatch):
     for function, cause in ((lstm, "another name"), (old, r"take \(ops,")):
         with pytest.raises(ptb.PtbError, match=cause):
             ptb.cell(gates=1)(function)
-    ptb.cell(gates=1)(bare)
-    with pytest.raises(ptb.PtbError, match="should return"):
-        figures("numpy", *random_model({"cell": "bare"}))
+
+    def wide(ops, from_input, from_state, state):
+        return state._replace(h=from_input + from_state)
+
+    for function, cause in ((bare, "should return"), (wide, "width 20, not 10")):
+        ptb.cell(gates=2)(function)
+        for backend in ("numpy", "tensorflow"):
+            with pytest.raises(ptb.PtbError, match=cause):
+                figures(backend, *random_model({"cell": function.__name__}))

@@ -58,6 +58,7 @@ def test_sentences_json_and_summary(score, trained, model):
         "Tokens:\t12",
         "Share of OOVs:\t8.33%",
         f"Bits per byte:\t{bits / 49:.4f}",
+        f"Perplexity with the spelling of OOVs and numbers:\t{2 ** (bits / 12):.3f}",
     ]
 
 

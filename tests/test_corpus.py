@@ -150,6 +150,23 @@ def test_valid_and_test_win_over_names_and_are_never_trained_on(tmp_path):
     assert list(splits.corpus.skipped) == [CORPUS / "ptb.test.txt"]
 
 
+def test_split_folders_win_over_names_and_suffixes(tmp_path):
+    found = splits_by_name(
+        tmp_path, ["test/a.md", "train/license_to_kill.txt", "train/test_drive.txt"]
+    )
+    assert found == {
+        "train": ["train/license_to_kill.txt", "train/test_drive.txt"],
+        "test": ["test/a.md"],
+    }
+
+
+def test_no_file_is_in_two_splits():
+    assert set(splits_of(CORPUS, valid=CORPUS / "ptb.test.txt").corpus.files) == {"train", "valid"}
+    for data in (CORPUS, CORPUS / "ptb.train.txt"):
+        with pytest.raises(PtbError, match="also given as --valid"):
+            splits_of(data, valid=CORPUS / "ptb.train.txt")
+
+
 def test_text_beside_a_standard_layout_is_named(tmp_path):
     shutil.copytree(CORPUS, tmp_path / "data")
     assert list(corpus_at(write_files(tmp_path, {"a.txt": TEXT})).skipped) == [tmp_path / "a.txt"]
@@ -206,7 +223,7 @@ SMALL_PRINT = (
     ],
 )
 def test_only_gutenbergs_own_text_is_left_out(header, footer, tmp_path):
-    mine = "My chapter, which mentions Gutenberg.\n", "My last chapter.\n"
+    mine = "My chapter, which mentions Gutenberg.\n", "End of Project Gutenberg, say I.\n"
     books = [
         f"{header}{half}\n{footer}"
         for half in ("\n".join(PARAGRAPHS[:30]), "\n".join(PARAGRAPHS[30:]))

@@ -113,6 +113,31 @@ def test_fields_are_joined_and_go_inside(tmp_path):
     assert whole_text(tmp_path, field=["ask", "input", "reply.parts.x", "tags"]) == "a\nb\n1.5\nc\n"
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "field", "text"),
+    [
+        ("a.csv", "id,type,body\n1,image,a\n2,text,b\n", "body", "a\nb\n"),
+        ("a.csv", "review,,score\na,,1\nb,x,2\n", "review", "a\nb\n"),
+        ("a.csv", ",review\n0,a\n1,b\n", None, "a\nb\n"),
+        (
+            "a.csv",
+            'id, day, what\n1, 1 Jan 2024, "a, b"\n2,3 Feb 2024,c\nTotal,,\n',
+            None,
+            "a, b\nc\n",
+        ),
+        ("a.tsv", 'id\ttext\n1\t"a\n2\tb\n3\tc"\n', None, '"a\nb\nc"\n'),
+    ],
+)
+def test_the_header_and_the_rows_are_found(name, content, field, text, tmp_path):
+    assert whole_text(write_files(tmp_path, {name: content}), field=field) == text
+
+
+def test_a_data_cell_that_reads_text_is_no_header(tmp_path):
+    write_files(tmp_path, {"a.csv": "id,type,body\n1,image,a\n2,text,b\n"})
+    with pytest.raises(PtbError, match="choose with --field"):
+        whole_text(tmp_path)
+
+
 def test_plain_tsv_keeps_its_quotes(tmp_path):
     write_files(tmp_path, {"a.tsv": 'id\ttext\n1\t"Go," she said\n2\t"Stay\n'})
     assert whole_text(tmp_path) == '"Go," she said\n"Stay\n'
@@ -151,7 +176,7 @@ def test_what_no_text_may_hold_is_replaced_and_counted(tmp_path):
     write_files(tmp_path, {"a.jsonl": json_lines([*RECORDS, *odd])})
     notes = ptb.train(data=tmp_path, dry_run=True).notes
     assert "replaced 2 NULs or broken characters with U+FFFD" in notes
-    assert "left out 1 empty records" in notes
+    assert "empty records left out: 1" in notes
     assert whole_text(tmp_path).endswith("a\ufffdb\n\0c\ufffd\n\0")
 
 
@@ -225,6 +250,7 @@ def test_a_list_scores_alike_in_a_stream_and_a_line_at_a_time(names, tmp_path):
     new = made_up_names(300, seed=1)
     stream = names.evaluate(text=write_files(tmp_path, {"a.txt": "\n".join(new)}) / "a.txt")
     assert stream.tokens == sum(len(name) + 1 for name in new)
+    assert names.score(" kalo ") == names.score("kalo")
     alone = -sum(score.log_probability for score in names.score(new)) / stream.tokens
     assert alone == pytest.approx(stream.loss, rel=0.01)
 

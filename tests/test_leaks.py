@@ -59,6 +59,24 @@ def test_a_corpus_that_repeats_itself(files, tmp_path):
     assert "flatters" not in notes
 
 
+def test_a_file_that_joins_all_the_others(tmp_path):
+    chapters = ["\n".join(PARAGRAPHS[n : n + 4]) for n in range(0, 400, 4)]
+    write_files(tmp_path, {f"{n}.txt": x for n, x in enumerate([*chapters, "\n".join(chapters)])})
+    texts = clean_splits(tmp_path)
+    assert shared_share(texts["test"], texts["train"]) < 0.03
+
+
+def test_a_template_makes_no_document_a_copy(tmp_path):
+    documents = [
+        f"{PARAGRAPHS[0]} {PARAGRAPHS[1]}\n{n}" if n % 3 == 0 else PARAGRAPHS[n]
+        for n in range(3, 400)
+    ]
+    report = ptb.train(
+        data=write_files(tmp_path, {"a.txt": "<|endoftext|>".join(documents)}), dry_run=True
+    )
+    assert "copies of held-out" not in str(report)
+
+
 def test_a_text_with_no_repeats_loses_nothing_and_gets_no_warning(tmp_path):
     text = "\n".join(PARAGRAPHS) + "\n"
     report = ptb.train(data=write_files(tmp_path, {"a.txt": text}), dry_run=True)

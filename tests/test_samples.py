@@ -36,7 +36,9 @@ def test_novel_samples_are_no_copies_and_the_count_is_told(names, caplog):
     samples = names.generate(samples=300, novel=True, seed=0)
     assert len(samples) == 300
     assert not set(samples) & TRAINED_NAMES
-    assert int(caplog.messages[0].split()[1]) > 10
+    assert int(caplog.messages[0].split()[-1]) > 10
+    respelt = names.generate("KA", samples=99, novel=True, seed=0)
+    assert not {name.lower() for name in respelt} & TRAINED_NAMES
 
 
 def test_novel_gives_what_it_finds_and_says_so(names, caplog):

@@ -173,3 +173,10 @@ def test_plot_groups_seeds_and_shows_the_keys_that_differ(cli, trained, stopped,
     assert heading.split()[-3:] == ["seeds", "hidden_size", "stopped_after"]
     assert f"{spread['mean']:.2f} ± {spread['std']:.2f}" in first
     assert len(ptb.plot([trained, trained]).groups) == 2
+
+
+def test_an_empty_row_of_a_table_keeps_its_place(model, tmp_path):
+    write_files(
+        tmp_path, {"a.csv": 'text\nthe\n""\nfox\n', "b.csv": "id,text\n1,the\n,\n\n3,fox\n"}
+    )
+    assert [score.text for score in model.score_file(tmp_path)] == ["the", "", "fox"] * 2

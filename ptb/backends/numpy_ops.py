@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ptb.model.ops import Activation, Array, CellState, Dense, Step
+from ptb.model.ops import Activation, Array, CellState, Dense, Step, check_activations
 
 
 class NumPyOps:
@@ -80,6 +80,7 @@ class NumPyOps:
 
 @functools.cache
 def _scales_and_shifts(activations: tuple[Activation, ...], width: int) -> tuple[Array, Array]:
-    scales = np.array([{"sigmoid": 0.5, "tanh": 1}[name] for name in activations], np.float32)
+    check_activations(activations)
+    scales = np.array([0.5 if name == "sigmoid" else 1 for name in activations], np.float32)
     scale = np.repeat(scales, width // len(activations))
     return scale, 1 - scale

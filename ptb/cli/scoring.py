@@ -190,6 +190,9 @@ class _Summary:
             f"Share of OOVs:\t{self.oov / max(self.tokens, 1):.2%}",
             f"Bits per byte:\t{bits / self.size if self.size else math.nan:.4f}",
         ]
+        if self.spelling:
+            spelt = perplexity(self.loss + self.spelling, self.tokens)
+            lines.append(f"Perplexity with the spelling of OOVs and numbers:\t{spelt:.3f}")
         if self.fitted:
             lines.append(f"Lines respelt to fit:\t{self.fitted}")
         return "\n".join(lines)

@@ -8,7 +8,7 @@ import tensorflow as tf
 from ptb.graph.noise import Noise
 from ptb.graph.products import dense, rows_of
 from ptb.graph.recurrence import DenseFunction, Recurrence
-from ptb.model.ops import Activation, CellState, Dense, Step
+from ptb.model.ops import Activation, CellState, Dense, Step, check_activations
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class TensorFlowOps:
         return list(tf.split(x, count, axis=-1))
 
     def gates(self, x: tf.Tensor, *activations: Activation) -> list[tf.Tensor]:
+        check_activations(activations)
         functions = {"sigmoid": self.sigmoid, "tanh": self.tanh}
         parts = self.split(x, len(activations))
         return [functions[name](part) for name, part in zip(activations, parts, strict=True)]

@@ -55,7 +55,7 @@ class Generator:
             self._banned.append(vocabulary.ids[EOD])  # the run that it started from had documents
         tokens = prompter.tokens(prompt, as_is)
         self._opening = prompter.open(backend, tokens, prompt)
-        self._prompt = prompt
+        self._prompt, self._as_read = prompt, tokenizer.join(tokens[1:])
         # A document is given whole. Other text goes on from the prompt, and does not repeat it.
         self._lead = prompt if run.end_token else ""
         line_start = 1 + max(n for n, token in enumerate(tokens) if n == 0 or token == EOS)
@@ -91,7 +91,7 @@ class Generator:
                 f"{self._run.folder.path} kept no fingerprints of its text, so copies cannot be "
                 "told; train it anew, or leave out --novel"
             )
-        known, before = self._run.seen.everything, "" if self._lead else self._prompt
+        known, before = self._run.seen.everything, self._as_read
         most_draws = min(
             MOST_DRAWS * max(count, 10), max(MAX_GENERATED // (self._words or 1), count)
         )
@@ -102,9 +102,13 @@ class Generator:
         while len(found) < count and drawn < most_draws:
             writers = [self._writer() for _ in range(min(count - len(found), most_draws - drawn))]
             samples = zip(self._texts(writers), writers, strict=True)
-            found += [(text, writer) for text, writer in samples if not known.knows(before + text)]
+            found += [
+                (text, writer)
+                for text, writer in samples
+                if not known.knows(before + text[len(self._lead) :])
+            ]
             drawn += len(writers)
-        log.info("Drew %s again, as copies of the run's text", f"{drawn - len(found):,}")
+        log.info("Copies of the run's text that were drawn again: %s", f"{drawn - len(found):,}")
         if len(found) < count:
             log.warning(
                 "Found only %s new in %s draws; a higher --temperature may find more",

@@ -89,6 +89,8 @@ class LineScorer:
     ) -> None:
         self._backend, self._vocabulary, self._tokenizer = backend, run.vocabulary, tokenizer
         self._closed, self._context, self._offsets = closed_vocabulary, context, offsets
+        # A lossless model reads indents and spaces as text, but not around a list's line.
+        self._keeps_spaces = tokenizer.lossless and run.manifest.kind != "list"
         self._ends_document = documents and run.end_token == EOD
         self._start = run.vocabulary.encode([run.start_token])
         self._numbers = itertools.count(1)
@@ -120,7 +122,7 @@ class LineScorer:
         block, tokens = [], 0
         for text in lines:
             text = typed_lines(text).rstrip("\n")
-            if not self._tokenizer.lossless:  # which reads indents and spaces as part of the text
+            if not self._keeps_spaces:
                 text = text.strip()
             read = align(self._tokenizer, text, self._offsets)
             if self._ends_document:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ptb.errors import PtbError
 from ptb.files import PathLike, sha256_of
 from ptb.reader.archives import opened
-from ptb.reader.corpus import Corpus, Skipped, Source, find_files
+from ptb.reader.corpus import Corpus, Skipped, Source, check_has_tables, find_files
 from ptb.reader.documents import as_lines
 from ptb.reader.encoding import Tokens, encode
 from ptb.reader.lines import DOCUMENT_END, line_blocks, read_lines
@@ -104,7 +104,9 @@ def _files(source: Source, skipped: Skipped) -> list[Path]:
     path = source.data[0]
     if not path.is_dir():
         path.stat()  # a missing file is named as any other is
-    return list(find_files(source.data, source.reading, skipped))
+    files = list(find_files(source.data, source.reading, skipped))
+    check_has_tables(source, files)
+    return files
 
 
 def _read_whole(run: SavedRun, source: Source, files: list[Path]) -> Split:
@@ -187,4 +189,8 @@ def _lines(path: Path, reading: Reading) -> Iterator[str]:
 def _clean_lines(split: Split) -> Iterator[str]:
     content = split.documents.content
     for block in line_blocks(content, 0, len(content)):
-        yield from block.decode().replace(DOCUMENT_END, "\n").split("\n")[:-1]
+        yield from (
+            block.decode()
+            .replace(DOCUMENT_END, "" if split.kind == "list" else "\n")
+            .split("\n")[:-1]
+        )

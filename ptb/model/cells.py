@@ -35,6 +35,23 @@ class Cell(NamedTuple):
     def parts(self) -> int:
         return len(self.state._fields)
 
+    def describe(self) -> str:
+        """All that the shapes of its weights and its state depend on."""
+        return (
+            f"gates={self.gates}, {self.parts} parts of state, recurrent_bias={self.recurrent_bias}"
+        )
+
+    def check(self, before: CellState, after: Any) -> None:
+        name, width = self.advance.__name__, before.h.shape[-1]
+        if not isinstance(after, self.state):
+            raise PtbError(f"the cell {name} should return a state, as `state._replace(h=...)` is")
+        for part in after:
+            if part.shape[-1] != width:
+                raise PtbError(
+                    f"the cell {name} gave a state of width {part.shape[-1]}, not {width}; "
+                    f"its two inputs are {self.gates} times as wide, so split them"
+                )
+
 
 CELLS: dict[str, Cell] = {}
 BUILT_IN = ("lstm", "gru")
@@ -50,6 +67,8 @@ def cell(
         state: A named tuple of the state's parts. The last is `h`, the cell's output.
         recurrent_bias: Give `from_state` a bias of its own.
     """
+    if not isinstance(gates, int):
+        raise PtbError("give the cell's gates, as in `@ptb.cell(gates=1)`")
     if gates < 1 or getattr(state, "_fields", ())[-1:] != ("h",):
         raise PtbError("a cell needs a gate or more, and as its state a NamedTuple that ends in h")
 
@@ -71,7 +90,7 @@ def find_cell(name: str) -> Cell:
     if name not in CELLS:
         raise PtbError(
             f"there is no cell named {name}, only {', '.join(CELLS)}; a cell of your own works "
-            "from Python, once its `@ptb.cell` definition has run"
+            "from Python, once its `@ptb.cell` definition has run (docs/code.md)"
         )
     return CELLS[name]
 

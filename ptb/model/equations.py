@@ -7,7 +7,6 @@ import math
 from typing import NamedTuple
 
 from ptb.config import Config
-from ptb.errors import PtbError
 from ptb.model.cells import find_cell
 from ptb.model.ops import Array, CellState, Dense, Ops
 from ptb.model.parameters import Layer, Parameters, Trace
@@ -25,7 +24,7 @@ def run_model(
 ) -> Activations:
     words = ops.lookup(parameters.embedding, ids)
     embedded = ops.drop(words, config.word_keep_prob, same_for=ids)
-    embedded = ops.drop(embedded, config.embedding_keep_prob)
+    embedded = ops.drop(embedded, config.embedding_keep_prob)  # the key `input_keep_prob`
 
     h, hidden, layer_states = embedded, [], []
     for layer, before in zip(parameters.layers, state.layers, strict=True):
@@ -82,8 +81,7 @@ def run_layer(
         else:
             from_input = now["from_input"]
         after = cell.advance(ops, from_input, ops.dense(recurrent, h), state)
-        if not isinstance(after, cell.state):
-            raise PtbError(f"the cell {config.cell} should return `state._replace(h=...)`")
+        cell.check(state, after)
         return after
 
     return ops.recur(step, inputs, state, in_loop)

@@ -3,9 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
+from ptb.errors import require
+
 type Array = Any  # NumPy's or TensorFlow's
 type CellState = Any  # a named tuple of [batch, hidden] arrays, of which the last is h
 type Activation = Literal["sigmoid", "tanh"]
+
+
+def check_activations(names: Sequence[str]) -> None:
+    for name in names:
+        require("a gate", repr(name), name in ("sigmoid", "tanh"), "'sigmoid' or 'tanh'")
 
 
 class Dense(NamedTuple):

@@ -90,7 +90,8 @@ def covering_windows(
     """
     last = len(stream) - 1
     row_length = -(-last // rows)
-    row_length += -row_length % steps * whole_rows
+    if whole_rows:
+        row_length += -row_length % steps
     for start in range(0, row_length, steps):
         columns = start + np.arange(steps + 1)
         places = np.arange(rows)[:, None] * row_length + columns

@@ -103,10 +103,13 @@ def find_corpus(source: Source, split_by_name: bool = True) -> Corpus:
     }
     taken = {file.resolve() for files in given.values() for file in files}
     if len(source.data) == 1 and split_by_name and (files := standard_layout(source.data[0])):
+        files = {split: group for split, group in files.items() if group[0].resolve() not in taken}
         found = [file for file in walk(source.data[0]) if not is_about_the_data(file)]
     else:
         names = find_files(source.data, source.reading, skipped, taken)
         files, found = by_name(names) if split_by_name else {"train": list(names)}, list(names)
+    if "train" not in files:
+        raise PtbError(f"the training text in {source} is also given as --valid or --test")
     files |= given
     used = {file for group in files.values() for file in group}
     unused = (file for file in found if file not in used and file.resolve() not in taken)
@@ -163,10 +166,19 @@ def find_files(
             del names[file]
             skipped[file] = "it is about the data"
     check_skips(list(names), unreadable)
+    if not names and any(path.resolve() in taken for path in paths):
+        raise PtbError(
+            f"{paths[0]} is also given as --valid or --test; give other text to train on"
+        )
     if not names:
         raise PtbError(f"{paths[0]} holds no text to read; name a file, or see `ptb download`")
     skipped |= unreadable
     return names
+
+
+def check_has_tables(source: Source, files: Iterable[Path]) -> None:
+    if source.reading.fields and not any(map(format_of, files)):
+        raise PtbError(f"--field is for CSV, TSV, JSON and Parquet, and {source} has none")
 
 
 def check_exists(path: Path) -> None:

@@ -15,7 +15,7 @@ _TITLE = rf"(?:this is an? )?{_BOOK}(?:(?:['’]s)? e-?(?:book|text)\b|['’]s .
 _START = (
     rf"\* ?start of {_BOOK}(?:[^*\n]*\n[^*\n]+\*\*\*)?"  # a long title goes on to a second line
 )
-_END = rf"end of {_BOOK}"
+_END = rf"end of {_BOOK}(?:['’]s| e-?(?:book|text)|.*\*\*\*)"
 _SMALL_PRINT = r"start[ *]+the small print|start: full licen[cs]e"
 _SMALL_PRINT_END = r"end[ *]+the small print|end: full licen[cs]e"
 

@@ -21,7 +21,9 @@ _NOT_DATA = re.compile(
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # `TestData` is two words
 _GLUED = re.compile(r"(?<=[a-z]{3})(?=(?:data|set)$)")  # and so is `testset`
 _FILLERS = {"data", "set", "split", "of", "part"}
-_ABOUT = re.compile(r"readme|licen[cs]e|copying|sha\d*sums|dataset_info", re.IGNORECASE)
+_ABOUT = re.compile(
+    r"(?:readme|licen[cs]e|copying|sha\d*sums|dataset_infos?)(?:[.-]|$)", re.IGNORECASE
+)
 
 
 class _Label(NamedTuple):
@@ -35,9 +37,12 @@ def is_about_the_data(path: Path) -> bool:
 
 def by_name(names: dict[Path, str]) -> dict[str, list[Path]]:
     """`names` has each file's name inside its corpus. A README beside splits is in none."""
-    labels = {file: _label(name) for file, name in names.items() if not is_about_the_data(file)}
+    texts = {file: name for file, name in names.items() if not is_about_the_data(file)}
+    labels = {file: _Label(_split_of_folder(name), ()) for file, name in texts.items()}
+    if not all(label.split for label in labels.values()):  # or else folders decide, for any file
+        labels = {file: _label(name) for file, name in texts.items()}
     held = [file for file, label in labels.items() if label.split in ("valid", "test")]
-    if not held or len(labels) == 1:
+    if not held or len(held) == len(labels) == 1:
         return {"train": list(names)}
     splits = {label.split for label in labels.values()}
     if None not in splits and "train" in splits:
@@ -49,7 +54,7 @@ def by_name(names: dict[Path, str]) -> dict[str, list[Path]]:
     for file in held:
         if not labels[file].rest or labels[file].rest in rests or _Label("train", ()) in others:
             raise PtbError(
-                f"the splits are ambiguous: {file} is named for one, and not all files are\n"
+                f"the splits are ambiguous: {file} looks like one, and others name none\n"
                 "Name the splits with --valid and --test, or `--set split_by_name=false` "
                 "to read every file as one corpus."
             )
@@ -62,17 +67,23 @@ def _label(name: str) -> _Label:
     suffix = path.suffix.lower()
     if _NOT_DATA.fullmatch(suffix):
         return _Label(None, (name,))
+    if split := _split_of_folder(name):
+        return _Label(split, ())
     stem = path.name if suffix[1:] in _SPLIT_OF else path.stem
     words = _words(stem)
     rest = tuple(word for word in words if word not in _SPLIT_OF and word not in _FILLERS)
     said = {_SPLIT_OF[word] for word in words if word in _SPLIT_OF}
     if len(said) == 1 and not (" " in stem and rest):
         return _Label(said.pop(), rest)
-    for folder in reversed(path.parent.parts):
+    return _Label(None, rest or (name,))
+
+
+def _split_of_folder(name: str) -> str | None:
+    for folder in reversed(PurePosixPath(name).parent.parts):
         words = [word for word in _words(folder) if word not in _FILLERS]
         if len(words) == 1 and words[0] in _SPLIT_OF:
-            return _Label(_SPLIT_OF[words[0]], ())
-    return _Label(None, rest or (name,))
+            return _SPLIT_OF[words[0]]
+    return None
 
 
 def _words(name: str) -> list[str]:

@@ -77,8 +77,8 @@ def describe_tally(tally: Tally) -> list[str]:
         ),
         "joined {:,} hard-wrapped lines into paragraphs (join_lines)": tally.joined_lines,
         "left out {:,} bytes of blank space and marks around documents": tally.blank,
-        "left out {:,} empty records": tally.empty_records,
-        "left out {:,} rows above a table's header": tally.title_rows,
+        "empty records left out: {:,}": tally.empty_records,
+        "rows left out above a table's header: {:,}": tally.title_rows,
         "replaced {:,} NULs or broken characters with U+FFFD": tally.replaced,
     }
     return [line.format(count) for line, count in lines.items() if count]

@@ -12,7 +12,10 @@ from ptb.reader.tables import SAMPLE_ROWS, Format, Table
 type Field = tuple[str, ...]  # keys, from the outside in
 
 # Not text: a number, a date or a time, however it is written; a truth value; a missing value.
-_NO_TEXT = re.compile(r"[\W\d_eETZ]*\d[\W\d_eETZ]*|\W*|true|false|nan|null|n/?a", re.IGNORECASE)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_NO_TEXT = re.compile(
+    rf"(?=.*\d)(?:{_MONTH}|[ap]m|[\W\d_etz])*+|\W*|true|false|nan|null|n/?a", re.IGNORECASE
+)
 
 
 def choose_fields(table: Table, form: Format) -> list[Field]:
@@ -45,12 +48,13 @@ def choose_fields(table: Table, form: Format) -> list[Field]:
 def read_texts(table: Table, form: Format, fields: list[Field]) -> Iterator[str]:
     """Each record's fields, joined by a line end. An empty record gives an empty text."""
     table = table._replace(fields=tuple(name_of(field).lower() for field in fields))
+    wanted = " or ".join(table.fields)
     for place, record in form.rows(table):
         try:
             text = "\n".join(filter(None, [_value(record, field) for field in fields]))
-        except KeyError as error:
+        except KeyError:
             raise PtbError(
-                f"{table.path}, {form.place} {place:,}, has no text in a field {error}; "
+                f"{table.path}, {form.place} {place:,}, has no text in {wanted!r}; "
                 "mend that record, or choose another --field"
             ) from None
         if len(text) > MAX_RECORD:
@@ -86,14 +90,17 @@ def _leaves(value: Any, field: Field = ()) -> Iterator[tuple[Field, str]]:
 
 
 def _is_text(values: list[str]) -> bool:
-    return not all(_NO_TEXT.fullmatch(value.strip()[:60]) for value in values)
+    """Most of it must be, since a column of numbers may have a word such as `Total` in it."""
+    filled = [value.strip()[:60] for value in values if value.strip()]
+    return 2 * sum(not _NO_TEXT.fullmatch(value) for value in filled) > len(filled)
 
 
 def _value(value: Any, field: Field) -> str:
-    """A field that goes through a list gives a line for each item."""
+    """A field that goes through a list gives a line for each item that has it."""
     for depth, key in enumerate(field):
         if isinstance(value, list):
-            return "\n".join(filter(None, [_value(item, field[depth:]) for item in value]))
+            holders = (item for item in value if isinstance(item, dict) and key in item)
+            return "\n".join(filter(None, [_value(item, field[depth:]) for item in holders]))
         if value is None:
             return ""
         if not isinstance(value, dict) or key not in value:

@@ -83,10 +83,28 @@ def known_ranges(
         matches = contains(within, anchors.places)
         matches[matches] = among(anchors.hashes[matches], known.passages)
         if whole:
-            owners = np.searchsorted(documents.ranges[:, 1], anchors.places, "right")
-            matched = np.bincount(owners, matches, len(documents))
-            most = (matched > 2) & (matched > np.bincount(owners, minlength=len(documents)) / 2)
-            found.append(documents.ranges[most])
+            found += _near_copies(documents, matches)
         else:
             found.append(copied_ranges(documents.content, anchors, matches))
     return common(within, np.concatenate(found))
+
+
+def _near_copies(documents: Documents, matches: np.ndarray) -> list[Ranges]:
+    """The documents in which most anchors match, and the copies inside long ones, such as a digest.
+
+    A passage that very many documents have, such as a template, makes none of them a copy.
+    """
+    anchors, sizes = documents.anchors, np.diff(documents.ranges).ravel()
+    _, which, counts = np.unique(anchors.hashes[matches], return_inverse=True, return_counts=True)
+    in_template = matches.copy()
+    in_template[matches] = counts[which] > MANY
+    matches = matches & ~in_template
+    owners = np.searchsorted(documents.ranges[:, 1], anchors.places, "right")
+    matched, others = (
+        np.bincount(owners, x, len(sizes)) for x in (matches, ~matches & ~in_template)
+    )
+    in_long = matches & (sizes > 10 * np.median(sizes))[owners]
+    return [
+        documents.ranges[(matched > 2) & (matched > others)],
+        copied_ranges(documents.content, anchors, in_long),
+    ]

@@ -44,18 +44,21 @@ def _separated(table: Table, separators: str) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     layouts = [_layout(table, separator, csv.QUOTE_MINIMAL) for separator in separators]
     layout = max(layouts, key=lambda layout: layout.fit)
-    if separators[0] == "\t" and (layout.separator == "\t" or not layout.fit[1]):
-        try:
-            collections.deque(_cells(table, "\t", csv.QUOTE_MINIMAL), maxlen=0)
-        except _QuoteError:  # spreadsheets quote their cells, but most programs' TSV is plain
-            layout = _layout(table, "\t", csv.QUOTE_NONE)
+    if (
+        separators[0] == "\t"
+        and (layout.separator == "\t" or not layout.fit[1])
+        and _is_plain_tsv(table)
+    ):
+        layout = _layout(table, "\t", csv.QUOTE_NONE)
     header, titles = layout.header, 0
     names = [name.strip().lower() for name in header]
     if twice := [name for name in table.fields if names.count(name) > 1]:
         raise PtbError(f"{table.path} has two columns named {twice[0]}; rename one")
     for line, cells in _cells(table, layout.separator, layout.quoting):
         if line <= layout.header_line:
-            titles += line < layout.header_line
+            titles += line < layout.header_line and _is_filled(cells)
+            continue
+        if len(cells) < len(header) and not _is_filled(cells):
             continue
         if len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
             raise PtbError(
@@ -64,6 +67,20 @@ def _separated(table: Table, separators: str) -> Rows:
             )
         yield line, dict(zip(header, cells, strict=False))
     table.on_title(titles)
+
+
+def _is_plain_tsv(table: Table) -> bool:
+    """Spreadsheets quote their cells. Most programs do not, and their quotes need not pair up."""
+    try:
+        quoted_rows = sum(1 for _ in _cells(table, "\t", csv.QUOTE_MINIMAL))
+    except _QuoteError:
+        return True
+    widths = collections.Counter(len(cells) for _, cells in _cells(table, "\t", csv.QUOTE_NONE))
+    return len(widths) == 1 and 1 not in widths and widths.total() > quoted_rows
+
+
+def _is_filled(cells: list[str]) -> bool:
+    return any(map(str.strip, cells))
 
 
 class _Layout(NamedTuple):
@@ -75,17 +92,21 @@ class _Layout(NamedTuple):
 
 
 def _layout(table: Table, separator: str, quoting: Any) -> _Layout:
-    """Rows above the header are a title."""
+    """Rows above the header are a title, whose cells are mostly empty."""
     rows: list[tuple[int, list[str]]] = []
     with suppress(_QuoteError):  # this may be the wrong separator. If not, the error comes again
-        rows.extend(itertools.islice(_cells(table, separator, quoting), SAMPLE_ROWS))
+        filled = (row for row in _cells(table, separator, quoting) if _is_filled(row[1]))
+        rows.extend(itertools.islice(filled, SAMPLE_ROWS))
     if not rows:
         return _Layout(separator, quoting, [], 0, (False, 0))
-    wanted = set(table.fields or ["text"])
-    named = [row for row in rows[:10] if wanted & {cell.strip().lower() for cell in row[1]}]
     width = collections.Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
-    full = [row for row in rows[:10] if len(row[1]) == width and all(row[1][1:])]
-    line, header = [*named, *full, *rows][0]
+    full = [row for row in rows[:10] if len(row[1]) == width and 2 * sum(map(bool, row[1])) > width]
+    # Below a full row, a cell that reads as a wanted name is data.
+    top = [row for row in rows[:10] if not full or row[0] <= full[0][0]] if width > 1 else rows[:4]
+    wanted = set(table.fields or ["text"])
+    named = [row for row in top if wanted & {cell.strip().lower() for cell in row[1]}]
+    with_index = [row for row in top if len(row[1]) == width > 1 and all(row[1][1:])]  # from pandas
+    line, header = [*named, *with_index, *full, *rows][0]
     below = [len(cells) == len(header) for number, cells in rows if number >= line]
     share = sum(below) / len(below) if len(header) > 1 and (named or len(below) > 1) else 0
     return _Layout(separator, quoting, header, line, (bool(named), share))
@@ -96,13 +117,22 @@ class _QuoteError(PtbError):
 
 
 def _cells(table: Table, separator: str, quoting: Any) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not empty, with the line on which it starts."""
+    """Each row but blank lines, with the line on which it starts."""
     with opened(table.path) as file:
         lines = raw_lines(file, table.path, table.encoding, allow_nul=True)
-        reader, line = csv.reader(lines, delimiter=separator, quoting=quoting, strict=True), 1
+        reader, line = (
+            csv.reader(
+                lines,
+                delimiter=separator,
+                quoting=quoting,
+                strict=True,
+                skipinitialspace=separator != "\t",
+            ),
+            1,
+        )
         try:
             for cells in reader:
-                if any(map(str.strip, cells)):
+                if cells:
                     yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:

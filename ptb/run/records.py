@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from ptb.config import Config, Precision
 from ptb.errors import DamagedError, PtbError
+from ptb.model.cells import find_cell
 from ptb.reader.corpus import Corpus, Source
 from ptb.reader.fingerprints import Fingerprints
 from ptb.reader.sources import Reading
@@ -110,6 +111,7 @@ class Manifest(BaseModel):
     config: Config
     precision: Precision  # what `auto` came to
     vocabulary_sha256: str
+    cell: str | None = None  # as `Cell.describe` had it, since a user may change theirs
     data: list[str] | None  # None for PTB, wherever this machine keeps it
     valid: list[str] = []  # as `--valid` named it
     test: list[str] = []
@@ -138,6 +140,7 @@ class Manifest(BaseModel):
             config=config,
             precision=precision,
             vocabulary_sha256=vocabulary.sha256(),
+            cell=find_cell(config.cell).describe(),
             data=None,
             fields=list(corpus.source.reading.fields),
             encoding=corpus.source.reading.encoding,

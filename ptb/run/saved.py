@@ -7,6 +7,7 @@ from typing import Self
 from ptb.config import Config
 from ptb.errors import PtbError
 from ptb.files import PathLike
+from ptb.model.cells import find_cell
 from ptb.model.memory import check_fits
 from ptb.model.weights import Weights, weight_shapes
 from ptb.reader import legacy
@@ -35,6 +36,12 @@ class SavedRun:
     def open(cls, run: PathLike | RunFolder) -> Self:
         folder = run if isinstance(run, RunFolder) else RunFolder(run)
         manifest = folder.read_manifest()
+        name = manifest.config.cell
+        if manifest.cell not in (None, now := find_cell(name).describe()):
+            raise PtbError(
+                f"the cell {name} had {manifest.cell} in {folder.path}, and now has {now}; "
+                "put it back, or train into another folder"
+            )
         return cls(folder, manifest, folder.read_vocabulary(manifest))
 
     def read_weights(self, checkpoint: Checkpoint = "best") -> Weights:

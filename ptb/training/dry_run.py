@@ -77,8 +77,12 @@ def dry_run(request: Request) -> DryRun:
         text = plan.TextSize.of(splits, tokens["train"], tokens["valid"])
         budget = request.minutes and 60 * request.minutes
         config = plan.plan(config, request.given, text, bool(found.origin), budget=budget)
+    notes = list(found.notes)
+    if request.folder.has_trained():
+        path = request.folder.path
+        notes.append(f"{path} holds a run, which would resume; the plan is for another --out")
     sizes = {split: splits[split].size for split in SPLITS}
-    return DryRun(files, skipped_in(splits), sizes, found.notes, config, request.planned)
+    return DryRun(files, skipped_in(splits), sizes, notes, config, request.planned)
 
 
 def _guess_tokens(found: Survey, split: Split) -> int:

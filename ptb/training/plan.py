@@ -54,12 +54,14 @@ class TextSize(NamedTuple):
     size: int  # its bytes
     valid_tokens: int
     distinct: float = 1.0  # the share of it that is no repeat
+    line_tokens: float = math.inf  # in a list, the mean
 
     @classmethod
     def of(cls, splits: Splits, tokens: int, valid_tokens: int) -> TextSize:
         size, found = splits["train"].size, splits.held_out
         distinct = 1 - (found.repeats - found.copies) / max(size, 1)
-        return cls(tokens, size, valid_tokens, min(max(distinct, 1 / MOST_PASSES), 1))
+        line_tokens = tokens / len(splits["train"].ranges) if splits.kind == "list" else math.inf
+        return cls(tokens, size, valid_tokens, min(max(distinct, 1 / MOST_PASSES), 1), line_tokens)
 
 
 def with_base(given: Settings) -> Config:
@@ -187,7 +189,7 @@ def _sizes(config: Config, text: TextSize, budget: float) -> Settings:
     else:  # a few lines still fill a window
         rows = LEAST_ROWS if tokens >= 2 * LEAST_ROWS else 1
         steps = min(16, tokens // rows - 1)
-    return {
+    sizes: Settings = {
         "hidden_size": hidden,
         "tied_size": hidden // 2,
         "batch_size": rows,
@@ -196,6 +198,21 @@ def _sizes(config: Config, text: TextSize, budget: float) -> Settings:
         "learning_rate": round(min(0.012 * (192 / hidden) ** 0.5, 0.012), 4),
         "shuffle_blocks": 0 if config.lines_are_documents else min(max(tokens // 100, 100), 2000),
     }
+    if _spells_a_list(config):  # an alphabet needs a narrow embedding, and bears a higher rate
+        hidden = _multiple(0.85 * hidden, 32)
+        rate = round(1.7 * sizes["learning_rate"], 4)
+        sizes |= {
+            "hidden_size": hidden,
+            "tied_size": _multiple(0.4 * hidden, 16),
+            "learning_rate": rate,
+        }
+        if text.line_tokens <= 16 and steps == 32:  # a short line needs no long window
+            sizes |= {"batch_size": 2 * rows, "num_steps": 16}
+    return sizes
+
+
+def _spells_a_list(config: Config) -> bool:
+    return config.lines_are_documents and config.tokenizer == "characters"
 
 
 def _regularisation(config: Config, text: TextSize, passes: float) -> Settings:
@@ -205,7 +222,7 @@ def _regularisation(config: Config, text: TextSize, passes: float) -> Settings:
     longer = min(max(math.log2(passes / 12), 0), 2.5)  # a long run needs more kinds of dropout
     steps_per_pass = tokens / (config.batch_size * config.num_steps)
     memory = 0.65 * steps_per_pass * math.sqrt(passes)  # in steps
-    return {
+    settings: Settings = {
         "input_keep_prob": round(1 - dropped, 2),
         "keep_prob": round(1 - dropped**2 * 1.2, 2),
         "projection_keep_prob": round(1 - dropped / 2, 2),
@@ -214,6 +231,10 @@ def _regularisation(config: Config, text: TextSize, passes: float) -> Settings:
         "softmax_temperature": round(1 + 0.015 * longer, 3),
         "weight_decay": round(min(1 / (max(config.learning_rate, 1e-6) * memory), 0.2), 3),
     }
+    if _spells_a_list(config):  # each letter counts, so it is h that is dropped
+        settings["keep_prob"] = round(1 - 0.7 * dropped, 2)
+        settings["input_keep_prob"] = settings["projection_keep_prob"] = round(1 - 0.1 * longer, 2)
+    return settings
 
 
 def _epochs(passes: float) -> int:

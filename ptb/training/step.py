@@ -33,7 +33,7 @@ class Window(NamedTuple):
         number: int,
         rate: float,
     ) -> Window:
-        """As plain numbers, the last two would be compiled in."""
+        """`number` and `rate` become arrays, or XLA would compile the step again for each."""
         return cls(inputs, targets, sample, np.array(number, np.int64), np.array(rate, np.float32))
 
 
@@ -53,7 +53,8 @@ class Step:
         self.state = tf.constant(arrays[CARRIED])
         self._training_network = self.network.for_training(precision)
         self._compiled = compiled(self.learn)
-        # These weights' gradients keep a row for each use, as the tutorial's embedding's did.
+        # A lookup's gradient has a row for each token, not one for each word. These weights' stay
+        # so, since that is cheaper, and since the tutorial clipped its embedding's so.
         self._sparse = config.updates_sparsely(self.network.vocab_size)
         if self._sparse:
             self._by_rows = ["embedding", "softmax_b"]

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from ptb.config import INHERITED, Config
 from ptb.errors import PtbError
+from ptb.reader.corpus import check_has_tables
 from ptb.reader.fingerprints import Fingerprints
 from ptb.reader.lists import has_short_lines, is_list
 from ptb.reader.notes import NO_FINGERPRINTS, describe
 from ptb.reader.reading import Splits, divide, find_files_of, kind_of, read_corpus
 from ptb.reader.sources import Reading
-from ptb.reader.tables import format_of
 from ptb.reader.vocabulary import EOD
 from ptb.run.records import TextSeen
 from ptb.run.saved import SavedRun
@@ -32,10 +32,10 @@ def survey(request: Request) -> Survey:
     if config.reader_version == 1 and request.source.reading != Reading():
         raise PtbError("--field and --encoding need `reader_version: 2`")
     corpus = find_files_of(request.source, config)
-    files = (file for group in corpus.files.values() for file in group)
-    if request.source.reading.fields and not any(map(format_of, files)):
-        raise PtbError(f"--field is for CSV, TSV, JSON and Parquet, and {corpus} has none")
+    check_has_tables(request.source, (file for group in corpus.files.values() for file in group))
     documents = read_corpus(corpus, config)
+    if not len(documents["train"]):
+        raise PtbError(f"{corpus} is empty or too short to train on")
 
     if request.planned and config.reader_version > 1:
         if "lines_are_documents" not in request.given and is_list(documents["train"]):
