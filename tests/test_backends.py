@@ -218,3 +218,13 @@ def test_a_wrong_cell_is_told_what_it_should_be(monkeypatch):
         for backend in ("numpy", "tensorflow"):
             with pytest.raises(ptb.PtbError, match=cause):
                 figures(backend, *random_model({"cell": function.__name__}))
+
+
+def test_word_dropout_takes_every_use_of_a_word_whole():
+    config, weights, *_ = random_model({"num_layers": 1, "word_keep_prob": 0.5})
+    network, ids = Network(config, weights), np.tile(np.arange(40)[:, None], (2, 1))
+    outputs, _ = network.outputs(ids, network.zero_state(80), Noise([0]))
+    first, second = outputs.numpy().reshape(2, 40, -1)
+    np.testing.assert_allclose(first, second, atol=1e-6)
+    copies = np.unique(first.round(4), axis=0, return_counts=True)[1]
+    assert 10 < copies.max() < 30  # the dropped words all read as zeros

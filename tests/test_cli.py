@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 import ptb
+from ptb.figures.curves import draw_curves
 from ptb.run.folder import RunFolder
+from ptb.run.records import Epoch
 from tests.helpers import CORPUS, MODERN, ROOT, python, train_tiny, write_zero_run
 
 
@@ -188,3 +190,16 @@ tensorflow.config.threading.set_intra_op_parallelism_threads(1)  # fails once Te
 """
     result = python("-c", program, cwd=ROOT)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_curves_legend_gives_its_best_perplexity(tmp_path):
+    figures = {
+        "step": 1,
+        "learning_rate": 1,
+        "train_perplexity": 9,
+        "words_per_second": 1,
+        "seconds": 1,
+    }
+    epochs = [Epoch(epoch=n, valid_perplexity=x, **figures) for n, x in enumerate((9, 5, 7), 1)]
+    draw_curves({"run": epochs}, tmp_path / "a.svg")
+    assert "run (best 5.0)" in (tmp_path / "a.svg").read_text()

@@ -160,6 +160,11 @@ def test_split_folders_win_over_names_and_suffixes(tmp_path):
     }
 
 
+def test_a_given_file_is_known_by_any_path_to_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_files(tmp_path, {"a.txt": TEXT, "b.txt": "Mine"}))
+    assert splits_of(tmp_path, valid="b.txt").corpus.files["train"] == [tmp_path / "a.txt"]
+
+
 def test_no_file_is_in_two_splits():
     assert set(splits_of(CORPUS, valid=CORPUS / "ptb.test.txt").corpus.files) == {"train", "valid"}
     for data in (CORPUS, CORPUS / "ptb.train.txt"):

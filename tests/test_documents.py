@@ -300,3 +300,17 @@ def test_the_commands_own_log_is_not_read(tmp_path):
         command = Command(arguments, tmp_path / "train.log", setup=setup)
         assert command.wait() == 0, command.output
     assert ptb.load(tmp_path / "run").run.manifest.files == {"train": [(0, "a.txt")]}
+
+
+def test_rows_above_a_header_are_counted(tmp_path):
+    for title, notes in (
+        ("", []),
+        ("Reviews,\n\nOf May,\n", ["rows left out above a table's header: 2"]),
+    ):
+        write_files(tmp_path, {"a.csv": title + table([("id", "text"), *ROWS])})
+        assert [x for x in ptb.train(data=tmp_path, dry_run=True).notes if "header" in x] == notes
+
+
+def test_holding_out_the_end_takes_the_last_documents(tmp_path):
+    texts = clean_splits(write_files(tmp_path, FORMS[0]), hold_out="end")
+    assert "".join(texts.values()).split("\n\0")[:-1] == DOCUMENTS

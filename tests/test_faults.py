@@ -257,6 +257,15 @@ def test_a_planned_run_of_each_format_opens_scores_and_resumes(
     assert json.loads((run / "run.json").read_text())["format"] == FORMAT
 
 
+def test_a_list_of_format_4_opens_knows_its_text_and_resumes(tmp_path):
+    case = shutil.copytree(ROOT / "tests/data/run-format-4", tmp_path / "case")
+    model = ptb.load(case / "run")
+    assert model.score("kalomi").log_probability == pytest.approx(-18.88457, abs=1e-4)
+    assert all(map(model.run.seen.everything.knows, (case / "names.txt").read_text().split()))
+    result = ptb.train(data=case / "names.txt", out=case / "run")
+    assert result.test_bits_per_byte == pytest.approx(3.8907, abs=1e-3)
+
+
 def test_format_1_opens_scores_and_resumes(tmp_path):
     run = shutil.copytree(ROOT / "tests/data/run-format-1", tmp_path / "run")
     score = ptb.load(run).score("the quiet fox greets N")

@@ -1,6 +1,7 @@
 """Whole samples, stops, new ones, streams, and prompts that end anywhere."""
 
 import collections
+import itertools
 import json
 import logging
 import shutil
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 import ptb
 from ptb.inference.drawing import draw
+from ptb.inference.prompts import Prompter
 from ptb.inference.writing import Writer
 from ptb.reader.joining import Joiner, bytes_of
 from tests.helpers import ROOT, made_up_names, write_files
@@ -189,3 +191,24 @@ def test_a_model_that_is_tuned_on_one_text_draws_no_eod(tunes, tmp_path):
     text = ptb.load(ptb.train(out=tmp_path / "run", **options).run).generate(words=400, seed=0)
     assert "|]" in text
     assert "<eod>" not in text
+
+
+def test_the_earliest_stop_wins():
+    assert Writer(Joiner("subwords"), 0, ["c", "b"], None, 9).add("abcd") == "a"
+
+
+def test_a_way_past_a_prompt_has_the_chance_of_its_whole_path(subwords):
+    prompter, words = Prompter(subwords.run), subwords.vocabulary.words
+    opening = prompter.open(subwords.backend, prompter.tokens("She sees Kalomi", False), "")
+    assert max(map(len, opening.paths)) > 1
+    gaps = []
+    for way in np.unique(opening.path_numbers, return_index=True)[1]:
+        path = [
+            words[token] for token in (*opening.paths[opening.path_numbers[way]], opening.ids[way])
+        ]
+        states, total = subwords.initial_state(), 0
+        for token, following in itertools.pairwise([*opening.kept, *path]):
+            logs, states = subwords.step(states, [token])
+            total += logs[0, subwords.vocabulary.ids[following]]
+        gaps.append(total - opening.log_probabilities[way])
+    assert np.ptp(gaps) < 1e-3

@@ -82,6 +82,7 @@ def test_a_record_gets_one_row_in_order(name, models, cli, tmp_path):
     result = cli("score", model.run.folder.path, tmp_path / "a.jsonl.gz", *options)
     expected = model.score(texts, documents=True)
     assert result.out.count("\n") == 5
+    assert cli("score", model.run.folder.path, tmp_path, *options, "--context").out == result.out
     np.testing.assert_allclose(
         table_of(result).ln_probability, [x.log_probability for x in expected], atol=1e-3
     )

@@ -24,6 +24,7 @@ from tests.helpers import (
     contents,
     counting_stream,
     last_state,
+    metrics_without_times,
     train_arguments,
     train_tiny,
     write_words,
@@ -306,3 +307,14 @@ def test_a_cost_is_read_only_after_the_next_step_has_begun(tmp_path, monkeypatch
 
     train_tiny(tmp_path / "run", max_steps=3, observer=Steps())
     assert events == ["begin", "begin", 1, "begin", 2, 3]
+
+
+def test_each_replica_has_masks_of_its_own():
+    step, ids = first_step(TINY | {"keep_prob": 0.5}, 30), np.arange(20).reshape(4, 5)
+    window = Window.of(ids, ids, None, 0, 0)
+    costs = [float(step.differentiate(window, step.state, replica)[0]) for replica in (0, 0, 1)]
+    assert costs[0] == costs[1] != costs[2]
+
+
+def test_an_epoch_records_the_rate_of_its_last_step(trained):
+    assert [row["learning_rate"] for row in metrics_without_times(trained)] == [1, 0.5, 0.25]

@@ -33,7 +33,7 @@ BASE: Settings = {
     "lr_decay": 1,
 }
 SECONDS_PER_BYTE, LEAST_SECONDS, MOST_SECONDS = 60e-6, 25, 3600
-LIST_SECONDS = 55  # at the least
+LIST_SECONDS = 70  # at the least, for one that is read by characters
 LEAST_ROWS = 8  # every planned batch is a multiple of it
 MOST_PASSES, MOST_EPOCHS = 24, 12
 # Keys that a config may have only together with another.
@@ -74,7 +74,7 @@ def for_a_list(config: Config, given: frozenset[str], short_lines: bool) -> Conf
     """One line says nothing of the next, so there is no trace."""
     settings: Settings = {"trace_decay": 0}
     if short_lines:
-        settings["tokenizer"] = "characters"
+        settings |= {"tokenizer": "characters", "cooldown": 1}
     return _choose(config, given, settings)
 
 
@@ -100,7 +100,7 @@ def plan(
         config, passes = _for_a_machine(config, fixed, text, fine_tuning, machine)
     else:
         usual = min(max(SECONDS_PER_BYTE * text.size, LEAST_SECONDS), MOST_SECONDS)
-        budget = budget or (max(usual, LIST_SECONDS) if config.lines_are_documents else usual)
+        budget = budget or (max(usual, LIST_SECONDS) if _spells_a_list(config) else usual)
         config = _sized(config, fixed, text, fine_tuning, budget)
         passes = max(_passes(config, text, budget), 1)
     if "max_max_epoch" in given:
@@ -199,11 +199,11 @@ def _sizes(config: Config, text: TextSize, budget: float) -> Settings:
         "shuffle_blocks": 0 if config.lines_are_documents else min(max(tokens // 100, 100), 2000),
     }
     if _spells_a_list(config):  # an alphabet needs a narrow embedding, and bears a higher rate
-        hidden = _multiple(0.85 * hidden, 32)
+        hidden = _multiple(1.15 * hidden, 32)
         rate = round(1.7 * sizes["learning_rate"], 4)
         sizes |= {
             "hidden_size": hidden,
-            "tied_size": _multiple(0.4 * hidden, 16),
+            "tied_size": _multiple(0.3 * hidden, 16),
             "learning_rate": rate,
         }
         if text.line_tokens <= 16 and steps == 32:  # a short line needs no long window
@@ -232,7 +232,9 @@ def _regularisation(config: Config, text: TextSize, passes: float) -> Settings:
         "weight_decay": round(min(1 / (max(config.learning_rate, 1e-6) * memory), 0.2), 3),
     }
     if _spells_a_list(config):  # each letter counts, so it is h that is dropped
-        settings["keep_prob"] = round(1 - 0.7 * dropped, 2)
+        settings["keep_prob"] = round(1 - 0.5 * dropped, 2)
+        settings["state_keep_prob"] = round(1 - 0.35 * dropped, 2)
+        settings["softmax_temperature"] = round(1 + 0.1 * dropped, 3)
         settings["input_keep_prob"] = settings["projection_keep_prob"] = round(1 - 0.1 * longer, 2)
     return settings
 
