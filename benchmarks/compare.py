@@ -56,12 +56,12 @@ class Benchmark:
             words = np.random.default_rng(0).permutation(600_000) % config.vocab_size
             np.savetxt(data, words.reshape(-1, 20), "w%d")
         run = SavedRun.open(ptb.train(config, data=data, out=folder / "run", max_steps=0).run)
+        stream = run.read_split("train")
         if self.earlier and work != "train":  # a run that both releases can open
             shutil.rmtree(folder / "run")
             options = ["--config", preset, "--data", ptb.download(), "--out", folder / "run"]
             command = [*PTB, "train", *options, "--max-steps", "0"]
             subprocess.run(command, cwd=self.earlier, capture_output=True, check=True)
-        stream = run.read_split("train")
         np.save(folder / "ids.npy", stream[np.arange(len(stream))])
         (folder / "text").write_text("".join(itertools.islice(itertools.cycle(self.lines), lines)))
         paths = {"run": folder / "run", "ids": folder / "ids.npy", "text": folder / "text"}

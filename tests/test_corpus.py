@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import lzma
+import random
 import shutil
 import textwrap
 import tracemalloc
@@ -178,7 +179,7 @@ def test_text_beside_a_standard_layout_is_named(tmp_path):
 
 
 def test_held_out_text_has_a_cap(tmp_path):
-    lines = "".join(f"{n * 7919 % 10**8:099}\n" for n in range(250_000))
+    lines = random.Random(0).randbytes(12_000_000).hex("\n", 50)
     splits = splits_of(write_files(tmp_path, {"a.txt": lines}))
     assert splits["valid"].size == pytest.approx(10**6, rel=0.01)
 
