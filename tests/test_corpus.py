@@ -220,7 +220,7 @@ SMALL_PRINT = (
         ),
         (
             TITLE + "***START OF THIS PROJECT GUTENBERG EBOOK THE FOXES OF\nTHE NORTH***\n",
-            "End of Project Gutenberg's Foxes\n\nVisit Project Gutenberg for more.\n",
+            "End of Project Gutenberg's Foxes\n\nVisit www.gutenberg.org for more.\n",
         ),
         (
             "**The Project Gutenberg Etext of Foxes**\n\nCopyright laws.\n" + SMALL_PRINT,

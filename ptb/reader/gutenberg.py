@@ -24,7 +24,7 @@ _NEXT_BOOK = _lines(f"{_TITLE}|{_START}")
 _HEADER_END = _lines(f"{_START}|{_SMALL_PRINT_END}")
 _LICENCE_END = _lines(rf"{_SMALL_PRINT_END}|.*\bnew ebooks\.")
 _PARAGRAPH = re.compile(r"\s*(?:.*\S.*\n?)+")
-_MENTION = re.compile("gutenberg.*\n?", re.IGNORECASE)
+_MENTION = re.compile(r"gutenberg(?:\.org|\.net|-tm|™| e-?book| e-?text| lit| lic).*\n?", re.I)
 
 
 def mentions_gutenberg(text: str) -> bool:
@@ -64,9 +64,9 @@ def _licence_end(text: str, start: int) -> int:
     stop = next_book.start() if next_book else start + REACH
     if ends := [end.end() for end in _LICENCE_END.finditer(text, start, stop)]:
         return max(ends)
-    # With no known last line, it goes on as long as each paragraph speaks of Gutenberg.
+    # With no known last line, it goes on as long as each paragraph speaks as a licence does.
     end = start
-    while (paragraph := _PARAGRAPH.match(text, start, stop)) and mentions_gutenberg(paragraph[0]):
+    while (paragraph := _PARAGRAPH.match(text, start, stop)) and _MENTION.search(paragraph[0]):
         end = max(mention.end() for mention in _MENTION.finditer(text, *paragraph.span()))
         start = paragraph.end()
     return end

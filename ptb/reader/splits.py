@@ -10,7 +10,14 @@ from typing import Literal
 import numpy as np
 
 from ptb.reader.documents import MANY, Documents
-from ptb.reader.fingerprints import Fingerprints, among, copied_ranges, distinct, fingerprint
+from ptb.reader.fingerprints import (
+    WINDOW,
+    Fingerprints,
+    among,
+    copied_ranges,
+    distinct,
+    fingerprint,
+)
 from ptb.reader.lines import CHUNK, DOCUMENT_END, line_blocks, recut
 from ptb.reader.ranges import Ranges, common, contains, ranges_of, shares_in, total, without
 
@@ -100,11 +107,11 @@ def _near_copies(documents: Documents, matches: np.ndarray) -> list[Ranges]:
     in_template[matches] = counts[which] > MANY
     matches = matches & ~in_template
     owners = np.searchsorted(documents.ranges[:, 1], anchors.places, "right")
-    matched, others = (
-        np.bincount(owners, x, len(sizes)) for x in (matches, ~matches & ~in_template)
-    )
+    is_inside = anchors.places + WINDOW < documents.ranges[owners, 1]  # and not in the next too
+    matched = np.bincount(owners, matches, len(sizes))
+    others = np.bincount(owners, is_inside & ~matches & ~in_template, len(sizes))
     in_long = matches & (sizes > 10 * np.median(sizes))[owners]
     return [
-        documents.ranges[(matched > 2) & (matched > others)],
+        documents.ranges[matched > others],
         copied_ranges(documents.content, anchors, in_long),
     ]
