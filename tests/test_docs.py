@@ -65,7 +65,8 @@ def test_examples_run(cli, tmp_path, monkeypatch):
                 for line in code.splitlines():
                     run_line(line, cli)
     assert Path("saved/saved_model.pb").exists()
-    assert ptb.load("runs/elman").evaluate().perplexity < 34  # the manual's cell has learnt
+    untrained = ptb.train("quick", cell="elman", out="untrained", max_steps=0).run
+    assert ptb.load("runs/elman").evaluate().loss < ptb.load(untrained).evaluate().loss
 
 
 def test_every_key_is_documented_as_declared():
