@@ -145,6 +145,7 @@ def test_plot_keeps_names_as_text(cli, stopped, trained, tmp_path):
 )
 def test_mistakes_get_a_line(arguments, cause, cli, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ptb.reader.corpus.download", lambda: pytest.fail("PTB was fetched first"))
     (tmp_path / "bad.txt").write_bytes(b"caf\xe9 au lait")
     result = cli(*arguments.format(run=trained).split())
     assert result.status == 2

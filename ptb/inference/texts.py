@@ -47,10 +47,10 @@ def read_text(
 ) -> tuple[Stream, Fitting]:
     """A file or a folder, as one stream."""
     source, skipped = Source.of(path, reading=reading), Skipped()
-    split = _read_whole(run, source, _files(source, skipped))
+    is_own = _is_own(run, source.data[0])
+    split = _read_whole(run, source, _files(source, skipped), is_own)
     notes = describe_skips(skipped | split.documents.skipped)
     warn_of(notes + describe_known("given", split, run.seen.trained))
-    is_own = _is_own(run, source.data[0])
     # As in `score`, the first token counts. A split's own file gives the split's figure.
     as_a_split = run.manifest.config.reader_version == 1 or (is_own and not run.end_token)
     first = None if as_a_split else run.start_token
@@ -77,9 +77,10 @@ def read_for_scoring(
         if format_of(file):
             yield ToScore(_records(run, file, reading), True, run.tokenizer(as_is))
         elif context:
-            split = _read_whole(run, source, [file])
+            is_own = _is_own(run, file)
+            split = _read_whole(run, source, [file], is_own)
             warn_of(describe_tally(replace(split.documents.tally, blank=0)))
-            tokenizer = _choose_tokenizer(run, split, as_is or _is_own(run, file))
+            tokenizer = _choose_tokenizer(run, split, as_is or is_own)
             yield ToScore(_clean_lines(split), False, tokenizer)
         else:
             yield ToScore(_lines(file, reading), False, run.tokenizer(as_is))
@@ -109,9 +110,9 @@ def _files(source: Source, skipped: Skipped) -> list[Path]:
     return files
 
 
-def _read_whole(run: SavedRun, source: Source, files: list[Path]) -> Split:
-    config = run.manifest.config if _is_own(run, files[0]) else run.config_for(source)
-    if not source.reading.fields and _is_own(run, files[0]):
+def _read_whole(run: SavedRun, source: Source, files: list[Path], is_own: bool) -> Split:
+    config = run.manifest.config if is_own else run.config_for(source)
+    if is_own and not source.reading.fields:
         source = replace(source, reading=run.manifest.reading)
     documents = read_corpus(Corpus(source, {"train": files}), config, ("train",))["train"]
     kind: Kind = run.manifest.kind

@@ -1,6 +1,7 @@
 """What the user asked of `ptb.train`."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,22 +38,24 @@ class Request:
 def make_request(
     config: PathLike | Config | None,
     settings: dict[str, Any],
-    source: Source,
+    find_source: Callable[[], Source],
     *,
     out: PathLike | None,
     minutes: float | None,
     init_from: PathLike | None,
 ) -> Request:
+    """Finding the source may fetch PTB, so a given config's mistakes are told before that."""
     if minutes is not None and (config is not None or not 0 < minutes <= MOST_MINUTES):
         raise PtbError(f"--minutes takes up to {MOST_MINUTES:,}, above 0, and no --config")
-    is_ptb = config is None and holds_ptb(source)
+    find_source = functools.cache(find_source)
+    is_ptb = config is None and holds_ptb(find_source())
     if is_ptb and minutes is None and init_from is None:
         config = "small"
     if config is None:
         if is_ptb and init_from is None:  # so that its perplexity stays the standard figure
             settings = {"tokenizer": "whitespace"} | settings
         chosen, given = with_base(settings), set(settings)
-        name = "ptb" if is_ptb else source.name
+        name = "ptb" if is_ptb else find_source().name
     else:
         if isinstance(config, Config):
             chosen = make_config(config.model_dump(exclude_unset=True) | settings)
@@ -61,7 +64,8 @@ def make_request(
         given, name = chosen.model_fields_set, config_name(config)
     check_fits(chosen, vocab_size=0)  # refuse what is hopeless before reading any text
     folder = RunFolder(Path("runs", name) if out is None else out)
-    return Request(chosen, frozenset(given), config is None, minutes, source, folder, init_from)
+    planned = config is None
+    return Request(chosen, frozenset(given), planned, minutes, find_source(), folder, init_from)
 
 
 def differences(theirs: Config, ours: Config, keys: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """`ptb.train`."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -57,8 +58,10 @@ def train(
     reading = Reading.of(field, encoding)
     if data is None and config is None and out is not None and RunFolder(out).has_trained():
         data = RunFolder(out).read_manifest().data  # the run knows its own text
-    source = Source.of(data, valid, test, reading)
-    request = make_request(config, settings, source, out=out, minutes=minutes, init_from=init_from)
+    find_source = functools.partial(Source.of, data, valid, test, reading)
+    request = make_request(
+        config, settings, find_source, out=out, minutes=minutes, init_from=init_from
+    )
     if dry_run:
         return dry.dry_run(request)
 
