@@ -10,6 +10,8 @@ from ptb.errors import PtbError
 # XLA frees tens of megabytes after each step, which the next would fault in again, page by page.
 POOL_LIMIT = "TF_CPU_BFC_MEM_LIMIT_IN_MB"
 POOL_SETTINGS = {"TF_CPU_ALLOCATOR_USE_BFC": "true", POOL_LIMIT: str(2**22)}
+# Left alone, XLA uses half the width of AVX-512.
+XLA_SETTINGS = {"XLA_FLAGS": "--xla_cpu_prefer_vector_width=512"}
 
 log = logging.getLogger(__name__)
 _owner: int | None = None  # the process in which the runtime started
@@ -57,8 +59,10 @@ def _set_up(start: bool) -> None:
             "On Linux, `pip install '.[cuda]'` adds its libraries; TF_CPP_MIN_LOG_LEVEL=0 says why."
         )
     if start:
-        added = {name: value for name, value in POOL_SETTINGS.items() if name not in os.environ}
+        settings = POOL_SETTINGS | XLA_SETTINGS
+        added = {name: value for name, value in settings.items() if name not in os.environ}
         os.environ.update(added)
-        tf.config.list_logical_devices()
+        # The first compiled function starts the devices, and makes XLA read its flags.
+        tf.function(lambda: tf.constant(0), jit_compile=True, autograph=False)()
         for name in added:
             del os.environ[name]

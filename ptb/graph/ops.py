@@ -1,6 +1,6 @@
 """The equations' operations, on TensorFlow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import tensorflow as tf
@@ -61,10 +61,18 @@ class TensorFlowOps:
         """The sums are linear in x, so one product stands in for a loop."""
         steps = tf.shape(x)[0]
         times = tf.cast(tf.range(steps), tf.float32)
-        ages = times[:, None] - times
-        shares = tf.where(ages < 0, 0.0, decay ** tf.abs(ages))
-        new = tf.reshape(shares @ tf.reshape(x, [steps, -1]), tf.shape(x))
-        return new + decay ** (times[:, None, None] + 1) * before
+
+        def weighted_sums(x: tf.Tensor, ages: tf.Tensor) -> tf.Tensor:
+            shares = tf.where(ages < 0, 0.0, decay ** tf.abs(ages))
+            return tf.reshape(shares @ tf.reshape(x, [steps, -1]), tf.shape(x))
+
+        # TensorFlow's own gradient would transpose the shares, which takes a slow kernel.
+        @tf.custom_gradient
+        def sums(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            ages = times[:, None] - times
+            return weighted_sums(x, ages), lambda upstream: weighted_sums(upstream, -ages)
+
+        return sums(x) + decay ** (times[:, None, None] + 1) * before
 
     def drop(self, x: tf.Tensor, keep_prob: float, same_for: tf.Tensor | None = None) -> tf.Tensor:
         if self.noise is None or keep_prob == 1:

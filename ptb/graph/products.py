@@ -8,10 +8,12 @@ from typing import Any
 
 import tensorflow as tf
 
+BFLOAT16_BITS = -(2**16)  # a mask of the leading half of a float32
+
 
 def product(a: tf.Tensor, b: tf.Tensor, dtype: tf.DType, transpose_b: bool = False) -> tf.Tensor:
-    result = tf.matmul(tf.cast(a, dtype), tf.cast(b, dtype), transpose_b=transpose_b)
-    return tf.cast(result, tf.float32)
+    a, b = tf.cast(a, dtype), tf.cast(b, dtype)
+    return tf.matmul(a, b, transpose_b=transpose_b, output_type=tf.float32)
 
 
 def weight_gradients(
@@ -32,17 +34,39 @@ def dense(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, dtype: tf.DType
 
     @tf.custom_gradient
     def affine(x: tf.Tensor, w: tf.Tensor, b: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
-        def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            d_inputs = product(upstream, w, dtype, transpose_b=True)
-            return d_inputs, *weight_gradients(x, upstream, dtype)
+        rows, width = x.shape
+        if (rows or 0) > width and w.shape[1] > width:
+            # Copying both factors to append the bias then beats a pass over the result.
+            x, w = _with_bias(x, w, b, dtype)
+            result = product(x, w, dtype)
+        else:
+            result = product(x, w, dtype) + b
 
-        if dtype == tf.float32 and (x.shape[0] or 0) > x.shape[1]:
-            # With many rows, copying the kernel to append the bias beats a pass over the result.
-            with_ones = tf.concat([x, tf.ones_like(x[:, :1])], axis=1)
-            return product(with_ones, tf.concat([w, b[None]], axis=0), dtype), gradient
-        return product(x, w, dtype) + b, gradient
+        def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            d_inputs = product(upstream, w, dtype, transpose_b=True)[:, :width]
+            return d_inputs, *weight_gradients(x[:, :width], upstream, dtype)
+
+        return result, gradient
 
     return affine(inputs, tf.convert_to_tensor(kernel), tf.convert_to_tensor(bias))
+
+
+def _with_bias(
+    inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, dtype: tf.DType
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Two matrices whose product is `inputs @ kernel + bias`.
+
+    One row in bfloat16 would keep too few of the bias's digits, so a second takes its error off.
+    """
+    rounded = tf.bitcast(
+        tf.bitwise.bitwise_and(tf.bitcast(bias, tf.int32), BFLOAT16_BITS), bias.dtype
+    )
+    signs = tf.broadcast_to([1.0, -1.0], [inputs.shape[0], 2])
+    rows = tf.stack([rounded, rounded - bias])
+    return (
+        tf.cast(tf.concat([inputs, signs], axis=1), dtype),
+        tf.concat([tf.cast(kernel, dtype), tf.cast(rows, dtype)], axis=0),
+    )
 
 
 def packed(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

@@ -39,7 +39,7 @@ def scan(
     # The widest input is fetched a step ahead. Fused into the cell, its lookup would stop XLA from
     # vectorising that.
     widest = max(inputs, key=lambda name: inputs[name].shape[-1])
-    steps = tf.shape(inputs[widest])[0]
+    steps = inputs[widest].shape[0] or tf.shape(inputs[widest])[0]
 
     # This step is only traced, to learn what it records. A tensor that it gives twice, as an LSTM
     # does the gradient of its two products, is stored once.

@@ -63,6 +63,9 @@ class AdamW(Optimizer):
         def running_mean(slot: tf.Variable, value: tf.Tensor, decay: float) -> tf.Tensor:
             mean = decay * rows.read(slot) + (1 - decay) * value
             rows.write(slot, mean)
+            return mean
+
+        def unbiased(mean: tf.Tensor, decay: float) -> tf.Tensor:
             return mean * (1 / (1 - decay ** (step + 1)))  # undo the pull of the zero start
 
         mean = running_mean(self.slots[f"mean/{name}"], gradient, config.momentum)
@@ -72,6 +75,7 @@ class AdamW(Optimizer):
         if name == "embedding" and config.embedding_damping:
             # Plain Adam scales a rare word's small, noisy gradient up to a common word's.
             square += config.embedding_damping * tf.reduce_mean(square)
+        mean, square = unbiased(mean, config.momentum), unbiased(square, config.square_momentum)
         is_matrix = len(gradient.shape) > 1
         kept = 1 - rate * config.weight_decay if is_matrix else 1.0
         rows.write(

@@ -1,6 +1,7 @@
 """The training step: losses, gradients, clipping and update, compiled as one."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -52,7 +53,7 @@ class Step:
         self.optimizer = OPTIMIZERS[config.optimizer](config, self.network.weights, arrays)
         self.state = tf.constant(arrays[CARRIED])
         self._training_network = self.network.for_training(precision)
-        self._compiled = compiled(self.learn)
+        self._compiled: Callable[..., Any] = _DirectCall(self.learn)
         # A lookup's gradient has a row for each token, not one for each word. These weights' stay
         # so, since that is cheaper, and since the tutorial clipped its embedding's so.
         self._sparse = config.updates_sparsely(self.network.vocab_size)
@@ -107,6 +108,23 @@ class Step:
         """The training state. These may be views, so use them before the next step."""
         values = {**self.network.weights, **self.optimizer.slots, CARRIED: self.state}
         return {name: np.asarray(tf.convert_to_tensor(value)) for name, value in values.items()}
+
+
+class _DirectCall:
+    """A compiled function whose arguments always have the shapes of the first call's.
+
+    `tf.function` would match them to its traces at each call, which takes 5% of a short step.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = compiled(function)
+        self._traced: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        traced = self._traced = self._traced or self._function.get_concrete_function(*arguments)
+        tensors = [tf.convert_to_tensor(x) for x in tf.nest.flatten(arguments) if x is not None]
+        results = traced.inference_fn.call_flat(*tensors, *traced.captured_inputs)
+        return tf.nest.pack_sequence_as(traced.structured_outputs, results)
 
 
 def estimate_full_losses(losses: tf.Tensor, targets: tf.Tensor, sample: Sample) -> tf.Tensor:
