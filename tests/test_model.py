@@ -5,7 +5,7 @@ import tensorflow as tf
 from ptb.config import INHERITED, Config, load_config, make_config
 from ptb.graph.network import Network, compiled
 from ptb.graph.noise import Noise
-from ptb.graph.products import rows_of
+from ptb.graph.products import dense, rows_of
 from ptb.model.state import state_shape
 from ptb.model.weights import count_parameters, initial_weights, weight_shapes
 from ptb.reader.encoding import Tokens
@@ -139,6 +139,14 @@ def test_bfloat16_gradients_agree_with_float32():
     pairs = zip(results({}, "bfloat16"), results({}), strict=True)
     errors = [np.linalg.norm(half - full) / np.linalg.norm(full) for half, full in pairs]
     assert 1e-4 < max(errors) < 0.02  # the lower bound shows that bfloat16 was used
+
+
+def test_a_bfloat16_product_keeps_the_digits_of_its_bias():
+    """A rare word's bias is near -12, where bfloat16 counts in steps of 1/16."""
+    bias = np.float32(np.linspace(-13, -11, VOCAB))
+    zeros = tf.zeros([BATCH * STEPS, HIDDEN]), tf.zeros([HIDDEN, VOCAB])
+    results = compiled(dense)(*zeros, bias, tf.bfloat16)
+    np.testing.assert_allclose(results[0], bias, atol=2e-4)
 
 
 def test_small_has_the_tutorials_parameters():

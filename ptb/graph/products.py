@@ -37,14 +37,14 @@ def dense(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, dtype: tf.DType
         rows, width = x.shape
         if (rows or 0) > width and w.shape[1] > width:
             # Copying both factors to append the bias then beats a pass over the result.
-            x, w = _with_bias(x, w, b, dtype)
-            result = product(x, w, dtype)
+            wider, w = _with_bias(x, w, b, dtype)
+            result = product(wider, w, dtype)
         else:
             result = product(x, w, dtype) + b
 
         def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
             d_inputs = product(upstream, w, dtype, transpose_b=True)[:, :width]
-            return d_inputs, *weight_gradients(x[:, :width], upstream, dtype)
+            return d_inputs, *weight_gradients(x, upstream, dtype)
 
         return result, gradient
 
@@ -56,17 +56,14 @@ def _with_bias(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Two matrices whose product is `inputs @ kernel + bias`.
 
-    One row in bfloat16 would keep too few of the bias's digits, so a second takes its error off.
+    In bfloat16, one row would keep too few of the bias's digits, so a second takes its error off.
     """
-    rounded = tf.bitcast(
-        tf.bitwise.bitwise_and(tf.bitcast(bias, tf.int32), BFLOAT16_BITS), bias.dtype
-    )
+    bits = tf.bitwise.bitwise_and(tf.bitcast(bias, tf.int32), BFLOAT16_BITS)
+    rounded = tf.bitcast(bits, tf.float32)  # XLA would skip a cast to bfloat16 and back
+    rows = tf.cast(tf.stack([rounded, rounded - bias]), dtype)
+    # XLA would treat two equal columns as padding, which it does not vectorise.
     signs = tf.broadcast_to([1.0, -1.0], [inputs.shape[0], 2])
-    rows = tf.stack([rounded, rounded - bias])
-    return (
-        tf.cast(tf.concat([inputs, signs], axis=1), dtype),
-        tf.concat([tf.cast(kernel, dtype), tf.cast(rows, dtype)], axis=0),
-    )
+    return tf.concat([inputs, signs], axis=1), tf.concat([tf.cast(kernel, dtype), rows], axis=0)
 
 
 def packed(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

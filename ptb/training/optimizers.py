@@ -65,9 +65,6 @@ class AdamW(Optimizer):
             rows.write(slot, mean)
             return mean
 
-        def unbiased(mean: tf.Tensor, decay: float) -> tf.Tensor:
-            return mean * (1 / (1 - decay ** (step + 1)))  # undo the pull of the zero start
-
         mean = running_mean(self.slots[f"mean/{name}"], gradient, config.momentum)
         square = running_mean(
             self.slots[f"square/{name}"], tf.square(gradient), config.square_momentum
@@ -75,7 +72,9 @@ class AdamW(Optimizer):
         if name == "embedding" and config.embedding_damping:
             # Plain Adam scales a rare word's small, noisy gradient up to a common word's.
             square += config.embedding_damping * tf.reduce_mean(square)
-        mean, square = unbiased(mean, config.momentum), unbiased(square, config.square_momentum)
+        # Undo the pull of the zero start. Before the damping, this would cost a pass of its own.
+        mean *= 1 / (1 - config.momentum ** (step + 1))
+        square *= 1 / (1 - config.square_momentum ** (step + 1))
         is_matrix = len(gradient.shape) > 1
         kept = 1 - rate * config.weight_decay if is_matrix else 1.0
         rows.write(
