@@ -5,6 +5,7 @@ import math
 import signal
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import tensorflow as tf
 
@@ -40,9 +41,11 @@ class Trainer:
     def run(self, last_step: int, recorder: Recorder) -> None:
         progress, stop = self.progress, False
         unread: Figures | None = None  # read after the next step has begun, so a GPU never idles
-        with handling_stop_signals(self._defer):
-            for number in range(progress.step, last_step):
-                figures = self._begin_step(number)
+        numbers = range(progress.step, last_step)
+        with handling_stop_signals(self._defer), ThreadPoolExecutor(1) as thread:
+            windows = thread.map(self._window, numbers, buffersize=1)  # each is made a step ahead
+            for number, window in zip(numbers, windows, strict=True):
+                figures = self.step(window)
                 if unread:
                     self._count_step(unread)
                 unread = figures
@@ -78,11 +81,11 @@ class Trainer:
                 raise
             self.signals.append(SIGPIPE)  # the pipe or terminal that showed progress has gone
 
-    def _begin_step(self, number: int) -> Figures:
+    def _window(self, number: int) -> Window:
         inputs, targets = self.batches[number]
         sample, targets = self.sampler.draw(inputs, targets, number)
         rate = learning_rate(self.config, number, self.batches.steps_per_epoch)
-        return self.step(Window.of(inputs, targets, sample, number, rate))
+        return Window.of(inputs, targets, sample, number, rate)
 
     def _count_step(self, figures: Figures) -> None:
         progress, config = self.progress, self.config

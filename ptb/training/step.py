@@ -19,11 +19,11 @@ from ptb.training.optimizers import OPTIMIZERS, Gradients, Rows
 class Window(NamedTuple):
     """What one step is given."""
 
-    inputs: np.ndarray  # [batch, steps] ids
-    targets: np.ndarray  # the ids one place on, or their places in the sample
+    inputs: tf.Tensor  # [batch, steps] ids
+    targets: tf.Tensor  # the ids one place on, or their places in the sample
     sample: Sample | None  # of words, if the softmax does not cover all
-    number: np.ndarray  # of the step, from 0
-    rate: np.ndarray
+    number: tf.Tensor  # of the step, from 0
+    rate: tf.Tensor
 
     @classmethod
     def of(
@@ -34,8 +34,14 @@ class Window(NamedTuple):
         number: int,
         rate: float,
     ) -> Window:
-        """`number` and `rate` become arrays, or XLA would compile the step again for each."""
-        return cls(inputs, targets, sample, np.array(number, np.int64), np.array(rate, np.float32))
+        """`number` and `rate` become tensors too, or XLA would compile the step again for each."""
+        return cls(
+            tf.constant(inputs),
+            tf.constant(targets),
+            None if sample is None else Sample(*map(tf.constant, sample)),
+            tf.constant(number, tf.int64),
+            tf.constant(rate, tf.float32),
+        )
 
 
 class Figures(NamedTuple):
@@ -111,9 +117,9 @@ class Step:
 
 
 class _DirectCall:
-    """A compiled function whose arguments always have the shapes of the first call's.
+    """A compiled function whose arguments are tensors, always of the same shapes.
 
-    `tf.function` would match them to its traces at each call, which takes 5% of a short step.
+    `tf.function` would match them to its traces at each call, which a short step notices.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -122,7 +128,7 @@ class _DirectCall:
 
     def __call__(self, *arguments: Any) -> Any:
         traced = self._traced = self._traced or self._function.get_concrete_function(*arguments)
-        tensors = [tf.convert_to_tensor(x) for x in tf.nest.flatten(arguments) if x is not None]
+        tensors = [x for x in tf.nest.flatten(arguments) if x is not None]
         results = traced.inference_fn.call_flat(*tensors, *traced.captured_inputs)
         return tf.nest.pack_sequence_as(traced.structured_outputs, results)
 
