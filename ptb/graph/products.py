@@ -8,10 +8,12 @@ from typing import Any
 
 import tensorflow as tf
 
+BFLOAT16_BITS = -(2**16)  # a mask of the leading half of a float32
+
 
 def product(a: tf.Tensor, b: tf.Tensor, dtype: tf.DType, transpose_b: bool = False) -> tf.Tensor:
-    result = tf.matmul(tf.cast(a, dtype), tf.cast(b, dtype), transpose_b=transpose_b)
-    return tf.cast(result, tf.float32)
+    a, b = tf.cast(a, dtype), tf.cast(b, dtype)
+    return tf.matmul(a, b, transpose_b=transpose_b, output_type=tf.float32)
 
 
 def weight_gradients(
@@ -32,17 +34,36 @@ def dense(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, dtype: tf.DType
 
     @tf.custom_gradient
     def affine(x: tf.Tensor, w: tf.Tensor, b: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+        rows, width = x.shape
+        if (rows or 0) > width and w.shape[1] > width:
+            # Copying both factors to append the bias then beats a pass over the result.
+            wider, w = _with_bias(x, w, b, dtype)
+            result = product(wider, w, dtype)
+        else:
+            result = product(x, w, dtype) + b
+
         def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            d_inputs = product(upstream, w, dtype, transpose_b=True)
+            d_inputs = product(upstream, w, dtype, transpose_b=True)[:, :width]
             return d_inputs, *weight_gradients(x, upstream, dtype)
 
-        if dtype == tf.float32 and (x.shape[0] or 0) > x.shape[1]:
-            # With many rows, copying the kernel to append the bias beats a pass over the result.
-            with_ones = tf.concat([x, tf.ones_like(x[:, :1])], axis=1)
-            return product(with_ones, tf.concat([w, b[None]], axis=0), dtype), gradient
-        return product(x, w, dtype) + b, gradient
+        return result, gradient
 
     return affine(inputs, tf.convert_to_tensor(kernel), tf.convert_to_tensor(bias))
+
+
+def _with_bias(
+    inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, dtype: tf.DType
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Two matrices whose product is `inputs @ kernel + bias`.
+
+    In bfloat16, one row would keep too few of the bias's digits, so a second takes its error off.
+    """
+    bits = tf.bitwise.bitwise_and(tf.bitcast(bias, tf.int32), BFLOAT16_BITS)
+    rounded = tf.bitcast(bits, tf.float32)  # XLA would skip a cast to bfloat16 and back
+    rows = tf.cast(tf.stack([rounded, rounded - bias]), dtype)
+    # XLA would treat two equal columns as padding, which it does not vectorise.
+    signs = tf.broadcast_to([1.0, -1.0], [inputs.shape[0], 2])
+    return tf.concat([inputs, signs], axis=1), tf.concat([tf.cast(kernel, dtype), rows], axis=0)
 
 
 def packed(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

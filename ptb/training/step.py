@@ -1,6 +1,7 @@
 """The training step: losses, gradients, clipping and update, compiled as one."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -18,11 +19,11 @@ from ptb.training.optimizers import OPTIMIZERS, Gradients, Rows
 class Window(NamedTuple):
     """What one step is given."""
 
-    inputs: np.ndarray  # [batch, steps] ids
-    targets: np.ndarray  # the ids one place on, or their places in the sample
+    inputs: tf.Tensor  # [batch, steps] ids
+    targets: tf.Tensor  # the ids one place on, or their places in the sample
     sample: Sample | None  # of words, if the softmax does not cover all
-    number: np.ndarray  # of the step, from 0
-    rate: np.ndarray
+    number: tf.Tensor  # of the step, from 0
+    rate: tf.Tensor
 
     @classmethod
     def of(
@@ -33,8 +34,14 @@ class Window(NamedTuple):
         number: int,
         rate: float,
     ) -> Window:
-        """`number` and `rate` become arrays, or XLA would compile the step again for each."""
-        return cls(inputs, targets, sample, np.array(number, np.int64), np.array(rate, np.float32))
+        """`number` and `rate` become tensors too, or XLA would compile the step again for each."""
+        return cls(
+            tf.constant(inputs),
+            tf.constant(targets),
+            None if sample is None else Sample(*map(tf.constant, sample)),
+            tf.constant(number, tf.int64),
+            tf.constant(rate, tf.float32),
+        )
 
 
 class Figures(NamedTuple):
@@ -52,7 +59,7 @@ class Step:
         self.optimizer = OPTIMIZERS[config.optimizer](config, self.network.weights, arrays)
         self.state = tf.constant(arrays[CARRIED])
         self._training_network = self.network.for_training(precision)
-        self._compiled = compiled(self.learn)
+        self._compiled: Callable[..., Any] = _DirectCall(self.learn)
         # A lookup's gradient has a row for each token, not one for each word. These weights' stay
         # so, since that is cheaper, and since the tutorial clipped its embedding's so.
         self._sparse = config.updates_sparsely(self.network.vocab_size)
@@ -107,6 +114,23 @@ class Step:
         """The training state. These may be views, so use them before the next step."""
         values = {**self.network.weights, **self.optimizer.slots, CARRIED: self.state}
         return {name: np.asarray(tf.convert_to_tensor(value)) for name, value in values.items()}
+
+
+class _DirectCall:
+    """A compiled function whose arguments are tensors, always of the same shapes.
+
+    `tf.function` would match them to its traces at each call, which a short step notices.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = compiled(function)
+        self._traced: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        traced = self._traced = self._traced or self._function.get_concrete_function(*arguments)
+        tensors = [x for x in tf.nest.flatten(arguments) if x is not None]
+        results = traced.inference_fn.call_flat(*tensors, *traced.captured_inputs)
+        return tf.nest.pack_sequence_as(traced.structured_outputs, results)
 
 
 def estimate_full_losses(losses: tf.Tensor, targets: tf.Tensor, sample: Sample) -> tf.Tensor:
