@@ -1,7 +1,9 @@
-# Better than the tutorial's large model, in minutes.
+# As good as 38 of the tutorial's large models together, in minutes.
 num_layers: 1
+cell: coupled_lstm
 hidden_size: 288
 tied_size: 176
+gated_size: 128
 shortcut: true
 state_gate: true
 trace_decay: 0.98
@@ -14,17 +16,20 @@ num_steps: 32
 sampled_words: 1024
 shuffle_blocks: 2000
 
-input_keep_prob: 0.82
-projection_keep_prob: 0.93
+input_keep_prob: 0.74
+keep_prob: 0.93
+projection_keep_prob: 0.88
+adversarial_noise: 0.012
 
 optimizer: adamw
 learning_rate: 0.01
+projection_rate: 0.5
 square_momentum: 0.999
 embedding_damping: 1
 weight_decay: 0.1
 max_grad_norm: 16
 
-max_max_epoch: 5
+max_max_epoch: 8
 warmup_steps: 30
 cooldown: 0.7
 lr_decay: 1

@@ -1,11 +1,16 @@
 # Better than the tutorial's small model, from one epoch.
 num_layers: 1
-hidden_size: 208
-tied_size: 176
+cell: coupled_lstm
+hidden_size: 160
+tied_size: 144
+gated_size: 96
+shortcut: true
+state_gate: true
 trace_decay: 0.98
 init_scale: 0.2
 unigram_bias: true
 neighbour_init: 0.22
+topic_share: 0.35
 
 batch_size: 32
 num_steps: 32
@@ -14,6 +19,7 @@ shuffle_blocks: 2000
 
 optimizer: adamw
 learning_rate: 0.018
+projection_rate: 0.4
 momentum: 0.5
 square_momentum: 0.999
 embedding_damping: 0.5

@@ -17,6 +17,15 @@ PRESETS = CHECKOUT / "configs" if CHECKOUT else PACKAGE / "configs"
 
 CELL_NAME = "[a-z][a-z0-9_]{0,63}"
 
+NEEDS_TYING = (
+    "shortcut",
+    "gated_size",
+    "trace_decay",
+    "projection_keep_prob",
+    "projection_rate",
+    "adversarial_noise",
+)
+
 Precision = Literal["float32", "bfloat16"]
 TokenizerName = Literal["whitespace", "words", "characters", "subwords"]
 
@@ -73,6 +82,9 @@ class Config(BaseModel):
         0, "Width of an embedding shared with the softmax; 0 for none.", ge=0, le=65_536
     )
     shortcut: bool = _model_key(False, "Let the projection read the input word's embedding too.")
+    gated_size: int = _model_key(
+        0, "Units of a gated layer that the projection reads too; 0 for none.", ge=0, le=65_536
+    )
     state_gate: bool = _model_key(False, "Let a layer's input scale the h that it meets.")
     mogrifier_rounds: int = _model_key(
         0, "Rounds in which h and a layer's input scale each other.", ge=0, le=16
@@ -89,6 +101,9 @@ class Config(BaseModel):
     )
     state_keep_prob: float = _key(1.0, "Share of h kept by variational dropout.", gt=0, le=1)
     projection_keep_prob: float = _key(1.0, "Share kept on the projection's output.", gt=0, le=1)
+    adversarial_noise: float = _key(
+        0.0, "Train against the worst move of a target's embedding, of this size.", ge=0, le=1
+    )
     softmax_temperature: float = _key(1.0, "Divides the logits, outside training.", ge=0.1, le=10)
     unigram_bias: bool = _key(False, "Start the softmax bias at the words' log frequencies.")
     neighbour_init: float = _key(
@@ -96,6 +111,9 @@ class Config(BaseModel):
         "Start the embedding from words' neighbours, at this scale; 0 for random.",
         ge=0,
         le=100,
+    )
+    topic_share: float = _key(
+        0.0, "Share of the embedding that `neighbour_init` starts from words' topics.", ge=0, le=0.9
     )
     shuffle_blocks: int = _key(
         0,
@@ -108,6 +126,9 @@ class Config(BaseModel):
     momentum: float = _key(0.8, "AdamW's beta 1.", ge=0, lt=1)
     square_momentum: float = _key(0.99, "AdamW's beta 2.", ge=0, le=0.99999)
     embedding_damping: float = _key(0.0, "Shortens AdamW's steps for rare words.", ge=0, le=100)
+    projection_rate: float = _key(
+        1.0, "Factor on the rate of the projection's and the gated layer's matrices.", ge=0, le=100
+    )
     weight_decay: float = _key(0.0, "AdamW's decay of matrices, per unit of rate.", ge=0, le=100)
     warmup_steps: int = _key(0, "Steps over which the rate rises from zero.", ge=0, le=10**9)
     cooldown: float = _key(0.0, "Last share of the run, where the rate falls to zero.", ge=0, le=1)
@@ -139,7 +160,7 @@ class Config(BaseModel):
         for key in ("momentum", "square_momentum", "embedding_damping", "weight_decay"):
             if key in changed and self.optimizer != "adamw":
                 raise ValueError(f"{key} needs `optimizer: adamw`")
-        for key in ("shortcut", "trace_decay", "projection_keep_prob"):
+        for key in NEEDS_TYING:
             if key in changed and not self.tied_size:
                 default = Config.model_fields[key].default
                 raise ValueError(f"{key} needs a `tied_size`; give one, or set {key} to {default}")

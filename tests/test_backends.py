@@ -27,6 +27,7 @@ LINES = (CORPUS / "ptb.train.txt").read_text().splitlines()
 ALL_OPTIONS = {
     "tied_size": 7,
     "shortcut": True,
+    "gated_size": 5,
     "state_gate": True,
     "mogrifier_rounds": 3,
     "trace_decay": 0.8,
@@ -56,6 +57,7 @@ def figures(name, config, weights, ids, targets, state):
     [
         {},
         {"cell": "gru"},
+        {"cell": "coupled_lstm"},
         {"tied_size": 7, "state_gate": True},
         {"tied_size": 25, "num_layers": 1, "trace_decay": 0.5},
         ALL_OPTIONS,

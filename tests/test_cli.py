@@ -109,6 +109,7 @@ def test_explain_shows_a_tied_models_projection(shortcut, cli, tmp_path):
     train_tiny(tmp_path / "run", max_steps=0, **MODERN | {"shortcut": shortcut})
     out = cli("explain", tmp_path / "run").out
     assert "to width 8" in out
+    assert "gated layer of 6 units" in out
     assert ("its input's embedding" in out) == shortcut
 
 

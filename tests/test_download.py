@@ -113,7 +113,7 @@ def corpus():
 
 
 def test_quick_beats_the_tutorials_small_model(corpus, tmp_path):
-    assert ptb.train("quick", data=corpus.paths, out=tmp_path / "run").test_perplexity < 97
+    assert ptb.train("quick", data=corpus.paths, out=tmp_path / "run").test_perplexity < 92
 
 
 def test_the_real_treebank(corpus):

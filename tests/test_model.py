@@ -42,13 +42,19 @@ def plain_formula(network, ids, state):
             for r in range(config.mogrifier_rounds):
                 gate = 2 * tf.sigmoid((x if r % 2 else h) @ w[f"round{r}_w"] + w[f"round{r}_b"])
                 x, h = (x, h * gate) if r % 2 else (x * gate, h)
-            i, j, f, o = tf.split(x @ w["input_w"] + h @ w["recurrent_w"] + w["b"], 4, axis=1)
+            gates = x @ w["input_w"] + h @ w["recurrent_w"] + w["b"]
+            if config.cell == "coupled_lstm":  # sigmoid(-f) is 1 - sigmoid(f)
+                gates = tf.concat([-gates[:, HIDDEN : 2 * HIDDEN], gates], axis=1)
+            i, j, f, o = tf.split(gates, 4, axis=1)
             c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(j)
             x = tf.sigmoid(o) * tf.tanh(c)
             layers[n] = [c, x]
         w, h = network.weights, x
         if config.tied_size:
             x = tf.concat([h, embedded], 1) if config.shortcut else h
+            if config.gated_size:
+                value, gate = tf.split(x @ w["gated_w"] + w["gated_b"], 2, axis=1)
+                x = tf.concat([x, value * tf.nn.silu(gate) / 2], 1)
             x = x @ w["projection_w"] + w["projection_b"]
         if decay := config.trace_decay:
             write = 2 * tf.sigmoid(h @ w["trace_write_w"] + w["trace_write_b"])
@@ -98,8 +104,9 @@ def results(settings, precision=None):
     [
         {},
         {"cell": "gru"},
-        {"tied_size": 7},
-        {"tied_size": 7, "shortcut": True, "state_gate": True},
+        {"cell": "coupled_lstm"},
+        {"tied_size": 7, "gated_size": 5},
+        {"tied_size": 7, "shortcut": True, "state_gate": True, "gated_size": 5},
         {"tied_size": 7, "state_gate": True, "mogrifier_rounds": 3, "trace_decay": 0.8},
         {"tied_size": 25, "num_layers": 1, "trace_decay": 0.5},  # wider than a layer's state
     ],
@@ -182,6 +189,23 @@ def test_words_with_like_neighbours_start_close_together():
     assert vectors.std() == pytest.approx(0.2, rel=0.01)
     same_kind = np.arange(12) // 4 == np.arange(12)[:, None] // 4
     np.testing.assert_equal(np.corrcoef(vectors[:12]) > 0.5, same_kind)
+
+
+def test_words_of_one_topic_start_close_together_in_their_share_of_the_embedding():
+    """Every other word is a stop word, so a word's next neighbours tell nothing of its topic."""
+    random, topics = np.random.default_rng(0), np.arange(20_000) // 200 % 4
+    content, stop = (
+        50 + 25 * topics + random.integers(25, size=20_000),
+        random.integers(50, size=20_000),
+    )
+    words = [*map(str, range(150)), "<eos>", "<unk>"]
+    text = Stream(Tokens(words, np.stack([content, stop], 1).ravel()), Vocabulary(words))
+    config = Config(hidden_size=40, neighbour_init=0.2, topic_share=0.25)
+    vectors = initial_weights(config, text)["embedding"][50:150]
+    same_topic = np.arange(100) // 25 == np.arange(100)[:, None] // 25
+    adjacent, topical = (np.corrcoef(part) for part in np.split(vectors, [30], axis=1))
+    assert topical[same_topic].mean() - topical[~same_topic].mean() > 0.7
+    assert adjacent[same_topic].mean() - adjacent[~same_topic].mean() < 0.1
 
 
 def test_dropout_masks_are_fair_repeatable_and_independent():

@@ -55,6 +55,7 @@ def explain(
         hidden_size=config.hidden_size,
         tied_size=config.tied_size,
         shortcut=config.shortcut,
+        gated_size=config.gated_size,
         trace=bool(config.trace_decay),
         logits_shape=(logits.shape[0], logits.shape[1]),
         row=row,

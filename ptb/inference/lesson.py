@@ -18,6 +18,7 @@ class Explanation:
     hidden_size: int
     tied_size: int  # 0 if the model has no projection
     shortcut: bool
+    gated_size: int
     trace: bool
     logits_shape: tuple[int, int]
     # One row of the logits
@@ -45,13 +46,14 @@ class Explanation:
 
 def format_lesson(e: Explanation) -> str:
     batch, steps, hidden = len(e.input_ids), len(e.input_ids[0]), e.hidden_size
+    cell = e.cell.upper().replace("_", " ")
     rows, vocab = e.logits_shape
     target = f"{e.target_ids[e.row]} {e.target_words[e.row]}"
     return f"""\
 1. The reader cuts a window of ids, (batch, steps) = ({batch}, {steps}).
 {_window(e)}
 
-2. At each of the {steps} steps, the {e.cell.upper()} outputs (batch, hidden) = ({batch}, {hidden}).
+2. At each of the {steps} steps, the {cell} outputs (batch, hidden) = ({batch}, {hidden}).
    Stacked on axis 1 they are ({batch}, {steps}, {hidden}), and reshaped, ({rows}, {hidden}).
    So row b * {steps} + t is step t of sequence b.{_projection(e)}
 
@@ -78,6 +80,8 @@ def _projection(e: Explanation) -> str:
         f"A projection takes {source} to width {e.tied_size},",
         "because this model's dense layer shares the embedding's weights.",
     ]
+    if e.gated_size:
+        lines.append(f"It also reads a gated layer of {e.gated_size} units, which reads the same.")
     if e.trace:
         lines.append("A fading sum of the embeddings of recent words is added to it.")
     return "".join(f"\n   {line}" for line in lines)

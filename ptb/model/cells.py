@@ -54,7 +54,7 @@ class Cell(NamedTuple):
 
 
 CELLS: dict[str, Cell] = {}
-BUILT_IN = ("lstm", "gru")
+BUILT_IN = ("lstm", "coupled_lstm", "gru")
 
 
 def cell(
@@ -100,6 +100,15 @@ def lstm(ops: Ops, from_input: Array, from_state: Array, state: LstmState) -> Ls
     """The gates are in TF1's order: input, candidate, forget, output."""
     i, j, f, o = ops.gates(from_input + from_state, "sigmoid", "tanh", "sigmoid", "sigmoid")
     c = f * state.c + i * j
+    h = o * ops.tanh(c)
+    return LstmState(c, h)
+
+
+@cell(gates=3, state=LstmState)
+def coupled_lstm(ops: Ops, from_input: Array, from_state: Array, state: LstmState) -> LstmState:
+    """It writes as much as it forgets, so it needs no input gate (Greff et al., 2017)."""
+    j, f, o = ops.gates(from_input + from_state, "tanh", "sigmoid", "sigmoid")
+    c = f * state.c + (1 - f) * j
     h = o * ops.tanh(c)
     return LstmState(c, h)
 

@@ -38,6 +38,9 @@ def run_model(
     if parameters.projection:
         if config.shortcut:
             outputs = ops.concat([h, embedded])
+        if parameters.gated:
+            gated = ops.drop(swiglu(ops, parameters.gated, outputs), config.keep_prob)
+            outputs = ops.concat([outputs, gated])
         outputs = ops.dense(parameters.projection, outputs)
         outputs = ops.drop(outputs, config.projection_keep_prob)
     if parameters.trace:
@@ -95,6 +98,12 @@ def mogrify(ops: Ops, rounds: list[Dense], x: Array, h: Array) -> tuple[Array, A
         else:
             h = h * (2 * ops.sigmoid(ops.dense(layer, x)))
     return x, h
+
+
+def swiglu(ops: Ops, layer: Dense, x: Array) -> Array:
+    """Half of a dense layer's result gates the other half (Shazeer, 2020)."""
+    value, gate = ops.split(ops.dense(layer, x), 2)
+    return 0.5 * value * gate * ops.sigmoid(gate)
 
 
 def run_trace(

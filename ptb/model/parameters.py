@@ -24,6 +24,7 @@ class Parameters(NamedTuple):
 
     embedding: Array
     layers: list[Layer]
+    gated: Dense | None
     projection: Dense | None
     trace: Trace | None
 
@@ -47,6 +48,7 @@ def arrange(
     return Parameters(
         embedding=weights["embedding"],
         layers=[layer(f"{config.cell}{n}") for n in range(config.num_layers)],
+        gated=dense("gated") if config.gated_size else None,
         projection=dense("projection") if config.tied_size else None,
         trace=Trace(dense("trace_write"), dense("trace_read")) if config.trace_decay else None,
     )

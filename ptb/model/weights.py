@@ -33,8 +33,10 @@ def weight_shapes(config: Config, vocab_size: int) -> dict[str, tuple[int, ...]]
         shapes |= {"trace_write_w": (hidden, 1), "trace_write_b": (1,)}
         shapes |= {"trace_read_w": (hidden, width), "trace_read_b": (width,)}
     if config.tied_size:
-        inputs = hidden + width if config.shortcut else hidden
-        shapes |= {"projection_w": (inputs, width), "projection_b": (width,)}
+        inputs, gated = hidden + width if config.shortcut else hidden, config.gated_size
+        if gated:
+            shapes |= {"gated_w": (inputs, 2 * gated), "gated_b": (2 * gated,)}
+        shapes |= {"projection_w": (inputs + gated, width), "projection_b": (width,)}
     else:
         shapes["softmax_w"] = (hidden, vocab_size)
     return shapes | {"softmax_b": (vocab_size,)}
@@ -59,7 +61,9 @@ def initial_weights(config: Config, text: Stream) -> Weights:
         smoothed = word_counts + 1
         weights["softmax_b"] = np.log(smoothed / smoothed.sum()).astype(np.float32)
     if config.neighbour_init:
-        words, vectors = neighbour_vectors(text, config.embedding_size, config.seed)
+        words, vectors = neighbour_vectors(
+            text, config.embedding_size, config.seed, config.topic_share
+        )
         weights["embedding"][words] = config.neighbour_init * vectors
     return weights
 

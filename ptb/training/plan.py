@@ -9,7 +9,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ptb.config import INHERITED, Config, make_config
+from ptb.config import INHERITED, NEEDS_TYING, Config, make_config
+from ptb.model.cells import find_cell
 from ptb.reader.reading import Splits
 from ptb.reader.splits import Split
 
@@ -18,12 +19,14 @@ type Settings = dict[str, Any]
 BASE: Settings = {
     "tokenizer": "subwords",
     "num_layers": 1,
+    "cell": "coupled_lstm",
     "tied_size": 96,
     "shortcut": True,
     "state_gate": True,
     "trace_decay": 0.98,
     "unigram_bias": True,
     "neighbour_init": 0.15,
+    "topic_share": 0.35,
     "optimizer": "adamw",
     "square_momentum": 0.999,
     "embedding_damping": 0.5,
@@ -36,9 +39,8 @@ SECONDS_PER_BYTE, LEAST_SECONDS, MOST_SECONDS = 60e-6, 25, 3600
 LIST_SECONDS = 70  # at the least, for one that is read by characters
 LEAST_ROWS = 8  # every planned batch is a multiple of it
 MOST_PASSES, MOST_EPOCHS = 24, 12
-# Keys that a config may have only together with another.
+# Keys that a config may have only with `optimizer: adamw`.
 NEEDS_ADAMW = ("square_momentum", "embedding_damping", "weight_decay", "learning_rate")
-NEEDS_TYING = ("shortcut", "trace_decay", "projection_keep_prob", "tied_size")
 
 
 class Machine(NamedTuple):
@@ -71,8 +73,8 @@ def with_base(given: Settings) -> Config:
 
 
 def for_a_list(config: Config, given: frozenset[str], short_lines: bool) -> Config:
-    """One line says nothing of the next, so there is no trace."""
-    settings: Settings = {"trace_decay": 0}
+    """One line says nothing of the next, so there is no trace, and no topic."""
+    settings: Settings = {"trace_decay": 0, "topic_share": 0}
     if short_lines:
         settings |= {"tokenizer": "characters", "cooldown": 1}
     return _choose(config, given, settings)
@@ -174,7 +176,7 @@ def _allowed(settings: Settings, sgd: bool, untied: bool) -> Settings:
     if sgd:
         barred.update(NEEDS_ADAMW)
     if untied:
-        barred.update(NEEDS_TYING)
+        barred.update(NEEDS_TYING, ["tied_size"])
     return {key: value for key, value in settings.items() if key not in barred}
 
 
@@ -192,6 +194,8 @@ def _sizes(config: Config, text: TextSize, budget: float) -> Settings:
     sizes: Settings = {
         "hidden_size": hidden,
         "tied_size": hidden // 2,
+        "gated_size": hidden // 2,
+        "projection_rate": 0.5,
         "batch_size": rows,
         "num_steps": steps,
         "sampled_words": max(rows * steps, 512),
@@ -247,8 +251,12 @@ def _epochs(passes: float) -> int:
 def _reference_seconds(config: Config) -> float:
     """What a token costs in training: a fixed part, and the weights that it is multiplied by."""
     hidden, width = config.hidden_size, config.embedding_size
-    layers = (5 * width + 4 * hidden) * hidden + (config.num_layers - 1) * 9 * hidden**2
-    seconds = 20e-6 + 40e-12 * (layers + (hidden + width + config.sampled_words) * width)
+    gates = find_cell(config.cell).gates
+    first_layer = ((gates + 1) * width + gates * hidden) * hidden
+    other_layers = (config.num_layers - 1) * (2 * gates + 1) * hidden**2
+    gated = (2 * hidden + 3 * width) * config.gated_size
+    output = (hidden + width + config.sampled_words) * width
+    seconds = 20e-6 + 40e-12 * (first_layer + other_layers + gated + output)
     return seconds * (1 + 0.13 * config.mogrifier_rounds)
 
 
