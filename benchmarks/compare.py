@@ -34,7 +34,7 @@ COMMAND, PYTHON, TORCH = (
 )
 # Left at their defaults, so that an earlier release can read a job.
 NEW_KEYS = {"split_by_name", "mark_documents", "lines_are_documents", "reader_version"}
-NEW_KEYS |= {"gated_size", "topic_share", "projection_rate", "adversarial_noise"}
+NEW_KEYS |= {"gated_size", "topic_share", "projection_rate"}
 EARLIER = "ours", "python, earlier"
 NAMES = {"ours": "ptb-lm", "torch_peer": "PyTorch", "keras_peer": "Keras"}
 PTB = [sys.executable, "-u", "-m", "ptb"]

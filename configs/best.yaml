@@ -1,7 +1,9 @@
 # The lowest perplexity, for those who can wait.
 num_layers: 1
-hidden_size: 640
+cell: coupled_lstm
+hidden_size: 672
 tied_size: 256
+gated_size: 192
 shortcut: true
 state_gate: true
 mogrifier_rounds: 3
@@ -12,24 +14,25 @@ neighbour_init: 0.12
 
 batch_size: 32
 num_steps: 32
-sampled_words: 1024
+sampled_words: 2048
 shuffle_blocks: 2000
 
 input_keep_prob: 0.52
-keep_prob: 0.85
-state_keep_prob: 0.75
-projection_keep_prob: 0.7
-word_keep_prob: 0.95
-softmax_temperature: 1.04
+keep_prob: 0.87
+state_keep_prob: 0.77
+projection_keep_prob: 0.82
+word_keep_prob: 0.965
+softmax_temperature: 1.08
 
 optimizer: adamw
 learning_rate: 0.0065
+projection_rate: 0.5
 square_momentum: 0.9999
 embedding_damping: 0.5
 weight_decay: 0.06
 max_grad_norm: 16
 
-max_max_epoch: 48
+max_max_epoch: 64
 warmup_steps: 100
-cooldown: 0.7
+cooldown: 1
 lr_decay: 1

@@ -19,7 +19,6 @@ shuffle_blocks: 2000
 input_keep_prob: 0.74
 keep_prob: 0.93
 projection_keep_prob: 0.88
-adversarial_noise: 0.012
 
 optimizer: adamw
 learning_rate: 0.01

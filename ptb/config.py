@@ -17,14 +17,7 @@ PRESETS = CHECKOUT / "configs" if CHECKOUT else PACKAGE / "configs"
 
 CELL_NAME = "[a-z][a-z0-9_]{0,63}"
 
-NEEDS_TYING = (
-    "shortcut",
-    "gated_size",
-    "trace_decay",
-    "projection_keep_prob",
-    "projection_rate",
-    "adversarial_noise",
-)
+NEEDS_TYING = ("shortcut", "gated_size", "trace_decay", "projection_keep_prob", "projection_rate")
 
 Precision = Literal["float32", "bfloat16"]
 TokenizerName = Literal["whitespace", "words", "characters", "subwords"]
@@ -101,9 +94,6 @@ class Config(BaseModel):
     )
     state_keep_prob: float = _key(1.0, "Share of h kept by variational dropout.", gt=0, le=1)
     projection_keep_prob: float = _key(1.0, "Share kept on the projection's output.", gt=0, le=1)
-    adversarial_noise: float = _key(
-        0.0, "Train against the worst move of a target's embedding, of this size.", ge=0, le=1
-    )
     softmax_temperature: float = _key(1.0, "Divides the logits, outside training.", ge=0.1, le=10)
     unigram_bias: bool = _key(False, "Start the softmax bias at the words' log frequencies.")
     neighbour_init: float = _key(

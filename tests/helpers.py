@@ -45,7 +45,6 @@ MODERN = {
     "tied_size": 8,
     "shortcut": True,
     "gated_size": 6,
-    "adversarial_noise": 0.01,
     "state_gate": True,
     "mogrifier_rounds": 2,
     "trace_decay": 0.8,

@@ -251,34 +251,6 @@ def test_every_command_works_with_a_gru(cli, tmp_path):
     assert ptb.load(tuned).score("the fox") == ptb.load(run).score("the fox")
 
 
-@pytest.mark.parametrize("sampled_words", [0, 24])
-def test_the_adversary_moves_each_targets_embedding_away_from_its_output(sampled_words):
-    settings = TINY | {"tied_size": 8, "init_scale": 1, "sampled_words": sampled_words}
-    step, plain = (first_step(settings | {"adversarial_noise": n}, 60) for n in (0.2, 0))
-    ids = np.random.default_rng(0).integers(60, size=(4, 6))
-    sample, targets = WordSampler(step.config, np.ones(60)).draw(ids[:, :-1], ids[:, 1:], 0)
-    window = Window.of(ids[:, :-1], targets, sample, 0, 0)
-
-    with tf.GradientTape() as tape:
-        _, logits, outputs, _ = step.network.losses(
-            window.inputs, targets, step.state, None, sample
-        )
-        lengths = np.linalg.norm(step.network.weights["embedding"], axis=1)[ids[:, 1:], None]
-        moves = -0.2 * lengths * tf.stop_gradient(tf.math.l2_normalize(outputs, -1))
-        changes = tf.reshape(tf.reduce_sum(moves * outputs, -1), [-1, 1])
-        logits += tf.one_hot(targets.ravel(), logits.shape[1]) * changes
-        cost = tf.reduce_sum(
-            tf.nn.sparse_softmax_cross_entropy_with_logits(targets.ravel(), logits)
-        )
-        cost /= 4
-    expected = tape.gradient(cost, dict(step.network.weights))
-
-    reported, gradients, _ = step.differentiate(window, step.state)
-    for name, gradient in gradients.items():
-        np.testing.assert_allclose(gradient, tf.convert_to_tensor(expected[name]), atol=1e-5)
-    assert float(reported) == pytest.approx(float(plain.differentiate(window, plain.state)[0]))
-
-
 def test_the_projections_rate_scales_the_steps_of_its_matrices_alone():
     ids, changes = np.random.default_rng(0).integers(30, size=(4, 6)), []
     for factor in (1, 0.25):

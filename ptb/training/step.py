@@ -89,29 +89,15 @@ class Step:
         noise = Noise([config.seed, window.number, replica])
         with tf.GradientTape() as tape:
             forward = network.losses(window.inputs, window.targets, state, noise, window.sample)
-            losses = forward.losses
-            if config.adversarial_noise:
-                losses = with_margins(losses, self._worst_margins(window, forward.outputs))
-            objective = tf.reduce_sum(losses) / config.batch_size
-        gradients = tape.gradient(objective, dict(network.weights))
+            cost = tf.reduce_sum(forward.losses) / config.batch_size
+        gradients = tape.gradient(cost, dict(network.weights))
 
         for name in gradients.keys() - self._by_rows:
             gradients[name] = tf.convert_to_tensor(gradients[name])
-        losses = forward.losses
         if window.sample is not None:
-            losses = estimate_full_losses(losses, window.targets, window.sample)
-        return tf.reduce_sum(losses) / config.batch_size, gradients, forward.state
-
-    def _worst_margins(self, window: Window, outputs: tf.Tensor) -> tf.Tensor:
-        """How far each target's logit falls if its embedding moves straight away from the output.
-
-        The move is `adversarial_noise` times the embedding's length (Wang et al., 2019).
-        """
-        words = window.targets
-        if window.sample is not None:
-            words = tf.gather(window.sample.words, words)
-        embeddings = tf.stop_gradient(tf.gather(self.network.weights["embedding"], words))
-        return self.config.adversarial_noise * _length(embeddings) * _length(outputs)
+            full_losses = estimate_full_losses(forward.losses, window.targets, window.sample)
+            cost = tf.reduce_sum(full_losses) / config.batch_size
+        return cost, gradients, forward.state
 
     def update(self, window: Window, gradients: Gradients) -> tf.Tensor:
         """Clip by global norm, and change the weights. Gives the norm before clipping."""
@@ -151,17 +137,9 @@ class _DirectCall:
 
 
 def estimate_full_losses(losses: tf.Tensor, targets: tf.Tensor, sample: Sample) -> tf.Tensor:
-    """What the full softmax would give, from sampled losses."""
-    return with_margins(losses, -tf.gather(sample.log_chances, targets))
-
-
-def with_margins(losses: tf.Tensor, margins: tf.Tensor) -> tf.Tensor:
-    """The losses, had each target's logit been so much lower: log(1 + (e^loss - 1) * e^margin)."""
-    return losses + margins + tf.math.log1p(tf.math.expm1(-margins) * tf.exp(-losses))
-
-
-def _length(vectors: tf.Tensor) -> tf.Tensor:
-    return tf.sqrt(tf.reduce_sum(vectors**2, axis=-1) + 1e-8)  # at zero, there is no gradient
+    """What the full softmax would give, from sampled losses: log(1 + (exp(loss) - 1) / p)."""
+    log_chance = tf.gather(sample.log_chances, targets)
+    return losses - log_chance + tf.math.log1p(tf.math.expm1(log_chance) * tf.exp(-losses))
 
 
 def _sum_by_word(gradient: tf.IndexedSlices, sample: Sample) -> tf.Tensor:
