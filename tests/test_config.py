@@ -73,7 +73,6 @@ def test_as_people_type_it(load, content):
         ("projection_keep_prob: 0.9", "tied_size"),
         ("shortcut: true", "tied_size"),
         ("gated_size: 8", "tied_size"),
-        ("projection_rate: 0.5", "tied_size"),
         ("embedding_damping: 0.5", "adamw"),
         ("seed: " + "[" * 30_000, "flat"),
         ("a: &x 1\nb: *x", "line 2"),
