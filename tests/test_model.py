@@ -208,6 +208,15 @@ def test_words_of_one_topic_start_close_together_in_their_share_of_the_embedding
     assert adjacent[same_topic].mean() - adjacent[~same_topic].mean() < 0.1
 
 
+@pytest.mark.parametrize("words_used", [10, 51, 90])
+def test_a_text_of_too_few_words_starts_with_no_topics(words_used):
+    words = [*map(str, range(300)), "<eos>", "<unk>"]
+    ids = np.random.default_rng(0).integers(words_used, size=2000)
+    text = Stream(Tokens(words, ids), Vocabulary(words))
+    configs = (Config(hidden_size=40, neighbour_init=0.2, topic_share=s) for s in (0.25, 0))
+    np.testing.assert_array_equal(*(initial_weights(c, text)["embedding"] for c in configs))
+
+
 def test_dropout_masks_are_fair_repeatable_and_independent():
     def masks(*key):
         noise = Noise(key)

@@ -31,7 +31,8 @@ def neighbour_vectors(
     ranked = ranks[text[places + places // RUN_TOKENS * gap]]
 
     random = np.random.default_rng(seed)
-    topic_width = int(topic_share * width) if len(words) > STOP_WORDS + width else 0
+    words_used = np.count_nonzero(np.bincount(ranked))  # a vocabulary may hold many more
+    topic_width = int(topic_share * width) if words_used > STOP_WORDS + width else 0
     vectors = _narrow(_adjacent(ranked, len(words)), width - topic_width, random)
     if topic_width:
         # In coordinates of their own, so that the trace's gate can read topics alone.
