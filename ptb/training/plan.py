@@ -32,7 +32,7 @@ BASE: Settings = {
     "embedding_damping": 0.5,
     "max_grad_norm": 16,
     "warmup_steps": 30,
-    "cooldown": 0.7,
+    "cooldown": 1,
     "lr_decay": 1,
 }
 SECONDS_PER_BYTE, LEAST_SECONDS, MOST_SECONDS = 60e-6, 25, 3600
@@ -76,7 +76,7 @@ def for_a_list(config: Config, given: frozenset[str], short_lines: bool) -> Conf
     """One line says nothing of the next, so there is no trace, and no topic."""
     settings: Settings = {"trace_decay": 0, "topic_share": 0}
     if short_lines:
-        settings |= {"tokenizer": "characters", "cooldown": 1}
+        settings["tokenizer"] = "characters"
     return _choose(config, given, settings)
 
 
@@ -193,8 +193,8 @@ def _sizes(config: Config, text: TextSize, budget: float) -> Settings:
         steps = min(16, tokens // rows - 1)
     sizes: Settings = {
         "hidden_size": hidden,
-        "tied_size": hidden // 2,
-        "gated_size": hidden // 2,
+        "tied_size": hidden * 3 // 4,
+        "gated_size": _multiple(hidden / 3, 16),
         "projection_rate": 0.5,
         "batch_size": rows,
         "num_steps": steps,
@@ -232,13 +232,12 @@ def _regularisation(config: Config, text: TextSize, passes: float) -> Settings:
         "projection_keep_prob": round(1 - dropped / 2, 2),
         "state_keep_prob": round(1 - 0.12 * longer, 2),
         "word_keep_prob": round(1 - 0.03 * longer, 2),
-        "softmax_temperature": round(1 + 0.015 * longer, 3),
+        "softmax_temperature": round(1 + 0.1 * dropped, 3),
         "weight_decay": round(min(1 / (max(config.learning_rate, 1e-6) * memory), 0.2), 3),
     }
     if _spells_a_list(config):  # each letter counts, so it is h that is dropped
         settings["keep_prob"] = round(1 - 0.5 * dropped, 2)
         settings["state_keep_prob"] = round(1 - 0.35 * dropped, 2)
-        settings["softmax_temperature"] = round(1 + 0.1 * dropped, 3)
         settings["input_keep_prob"] = settings["projection_keep_prob"] = round(1 - 0.1 * longer, 2)
     return settings
 
@@ -256,7 +255,7 @@ def _reference_seconds(config: Config) -> float:
     other_layers = (config.num_layers - 1) * (2 * gates + 1) * hidden**2
     gated = (2 * hidden + 3 * width) * config.gated_size
     output = (hidden + width + config.sampled_words) * width
-    seconds = 20e-6 + 40e-12 * (first_layer + other_layers + gated + output)
+    seconds = 16e-6 + 34e-12 * (first_layer + other_layers + gated + output)
     return seconds * (1 + 0.13 * config.mogrifier_rounds)
 
 
