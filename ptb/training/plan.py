@@ -36,7 +36,7 @@ BASE: Settings = {
     "lr_decay": 1,
 }
 SECONDS_PER_BYTE, LEAST_SECONDS, MOST_SECONDS = 60e-6, 25, 3600
-LIST_SECONDS = 70  # at the least, for one that is read by characters
+LIST_SECONDS = 60  # at the least, for one that is read by characters
 LEAST_ROWS = 8  # every planned batch is a multiple of it
 MOST_PASSES, MOST_EPOCHS = 24, 12
 # Keys that a config may have only with `optimizer: adamw`.
