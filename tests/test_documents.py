@@ -1,5 +1,6 @@
 """Tables and records, lists, and the ends of documents."""
 
+import collections
 import csv
 import gzip
 import io
@@ -275,6 +276,15 @@ def test_a_dry_run_prints_each_file_and_writes_nothing(cli, tmp_path, monkeypatc
     assert re.search(r"a\.csv +CSV, field review +60 +train, test\nv\.txt +text +1 +valid", out)
     assert "planned, roughly: subwords" in out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "v.txt"]
+
+
+def test_a_dry_run_names_the_split_that_each_file_went_to(tmp_path):
+    files = {f"{number}.txt": text for number, text in enumerate(DOCUMENTS)}
+    report = ptb.train(data=write_files(tmp_path, files | {"blank.txt": "\n"}), dry_run=True)
+    sizes = collections.Counter()
+    for row in report.files:
+        sizes[row.split] += len(files.get(row.path.name, "").encode()) + row.documents
+    assert dict(sizes) == report.sizes | {"none": 0}
 
 
 def test_a_run_resumes_from_the_files_fields_and_encoding_that_it_began_with(tmp_path, caplog):

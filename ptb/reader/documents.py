@@ -30,6 +30,7 @@ class FileRead(NamedTuple):
     path: Path
     form: str  # how it was read
     documents: int
+    span: tuple[int, int]  # where those start and stop
 
 
 class Documents:
@@ -59,6 +60,11 @@ class Documents:
         self._file.write(b"".join(line + b"\n" + _END for line in lines))
         self._ends.extend(self._ends[-1] + np.cumsum([len(line) + 2 for line in lines], dtype=int))
         self._prints.extend(map(fingerprint, lines))
+
+    def note_file(self, path: Path, form: str, first: int) -> None:
+        """The documents from number `first` on came from this file."""
+        span = self._ends[first], self._ends[-1]
+        self.files.append(FileRead(path, form, len(self) - first, span))
 
     def keep_first(self, count: int) -> None:
         del self._ends[count + 1 :], self._prints[count:]
@@ -96,7 +102,7 @@ def read_documents(files: list[Path], source: Source, config: Config) -> Documen
                 documents.keep_first(before)
                 documents.skipped[path] = str(error)
             else:
-                documents.files.append(FileRead(path, file.describe(), len(documents) - before))
+                documents.note_file(path, file.describe(), before)
                 documents.tally += file.tally
     finally:
         documents.close()
@@ -106,17 +112,15 @@ def read_documents(files: list[Path], source: Source, config: Config) -> Documen
 
 def as_lines(documents: Documents) -> Documents:
     """Each line that is not blank, as a document without the spaces around it."""
-    lines, first = Documents(), 0
+    lines = Documents()
     lines.skipped, lines.tally = documents.skipped, documents.tally + Tally()
     for file in documents.files:
-        before, ranges = len(lines), documents.ranges[first : first + file.documents]
-        first += file.documents
-        start, stop = (ranges[0, 0], ranges[-1, 1]) if len(ranges) else (0, 0)
-        for block in line_blocks(documents.content, start, stop):
+        before = len(lines)
+        for block in line_blocks(documents.content, *file.span):
             text = block.replace(_END, b"")
             kept = [line.encode() for line in map(str.strip, text.decode().split("\n")) if line]
             lines.add_lines(kept)
             lines.tally.blank += len(text) - sum(map(len, kept)) - len(kept)
-        lines.files.append(file._replace(documents=len(lines) - before))
+        lines.note_file(file.path, file.form, before)
     lines.close()
     return lines

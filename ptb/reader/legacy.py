@@ -21,7 +21,7 @@ import regex
 from ptb.config import Config
 from ptb.errors import PtbError
 from ptb.reader.corpus import NAMINGS, Corpus, Files, Source, check_exists
-from ptb.reader.documents import Documents, FileRead
+from ptb.reader.documents import Documents
 from ptb.reader.download import SUBFOLDERS
 from ptb.reader.encoding import EOS_CODE, Tokens, encode
 from ptb.reader.holding import HELD_OUT_SHARE, MAX_HELD_OUT, HeldOut, blocks
@@ -144,7 +144,8 @@ def read_documents(files: list[Path], _source: Source, config: Config) -> Docume
         documents.add(chunk for path in files for chunk in clean(path))
     finally:
         documents.close()
-    documents.files = [FileRead(path, "text", 0) for path in files]
+    for path in files:  # together they are one document
+        documents.note_file(path, "text", first=0)
     return documents
 
 

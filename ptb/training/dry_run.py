@@ -1,13 +1,18 @@
 """`--dry-run`: how a corpus would be read and trained on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from ptb.config import Config
 from ptb.reader.legacy import tokenizer_class
 from ptb.reader.names import SPLITS
 from ptb.reader.notes import describe_skips, skipped_in
+from ptb.reader.ranges import bytes_before, ranges_of, without
+from ptb.reader.reading import Splits
 from ptb.reader.splits import Split
 from ptb.training import plan
 from ptb.training.request import Request
@@ -20,7 +25,7 @@ class FileRow(NamedTuple):
     path: Path
     reading: str
     documents: int
-    split: str  # or several, if some are held out of it
+    split: str  # or several; or "none", for an empty file or a copy of held-out text
 
 
 @dataclass(frozen=True)
@@ -61,17 +66,7 @@ class DryRun:
 def dry_run(request: Request) -> DryRun:
     found = survey(request)
     splits, config = found.splits, found.config
-    held = [split for split in SPLITS if split not in splits.corpus.files]
-    files = [
-        FileRow(
-            file.path,
-            file.form,
-            file.documents,
-            ", ".join([split, *held]) if split == "train" else split,
-        )
-        for split, documents in splits.documents.items()
-        for file in documents.files
-    ]
+    files = [row for split in splits.documents for row in _file_rows(splits, split)]
     if request.planned:
         tokens = {split: _guess_tokens(found, splits[split]) for split in ("train", "valid")}
         text = plan.TextSize.of(splits, tokens["train"], tokens["valid"])
@@ -83,6 +78,19 @@ def dry_run(request: Request) -> DryRun:
         notes.append(f"{path} holds a run, which would resume; the plan is for another --out")
     sizes = {split: splits[split].size for split in SPLITS}
     return DryRun(files, skipped_in(splits), sizes, notes, config, request.planned)
+
+
+def _file_rows(splits: Splits, given_as: str) -> Iterator[FileRow]:
+    """The files that were given for one split, each with the splits that its text went to."""
+    documents, bytes_in = splits.documents[given_as], {}
+    spans = ranges_of(*(file.span for file in documents.files))
+    for split in SPLITS:
+        if splits[split].documents is documents:
+            ordered = without(splits[split].ranges)
+            bytes_in[split] = np.diff(bytes_before(ordered, spans)).ravel()
+    for number, file in enumerate(documents.files):
+        went_to = [split for split, sizes in bytes_in.items() if sizes[number]]
+        yield FileRow(file.path, file.form, file.documents, ", ".join(went_to) or "none")
 
 
 def _guess_tokens(found: Survey, split: Split) -> int:
