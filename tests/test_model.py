@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 from ptb.config import INHERITED, Config, load_config, make_config
+from ptb.graph.kernels import HalvedKernel, Kernel, PaddedKernel, lay_out
 from ptb.graph.network import Network, compiled
 from ptb.graph.noise import Noise
 from ptb.graph.products import dense, rows_of
@@ -114,6 +115,29 @@ def results(settings, precision=None):
 def test_outputs_and_gradients_equal_a_plain_formula(settings):
     for fast, plain in zip(results(settings, "float32"), results(settings), strict=True):
         np.testing.assert_allclose(fast, plain, atol=1e-5)
+
+
+@pytest.mark.parametrize("layout", [HalvedKernel, PaddedKernel])
+def test_each_layout_of_a_loops_kernels_equals_the_plain_formula(layout, monkeypatch):
+    monkeypatch.setattr("ptb.graph.recurrence.lay_out", lambda matrix, rows: layout(matrix))
+    settings = {"num_layers": 1, "mogrifier_rounds": 1}
+    for fast, plain in zip(results(settings, "float32"), results(settings), strict=True):
+        np.testing.assert_allclose(fast, plain, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rows", "shape", "layout"),
+    [
+        (32, (160, 480), HalvedKernel),
+        (32, (161, 483), Kernel),  # it has no halves
+        (1, (160, 480), Kernel),
+        (None, (160, 480), Kernel),
+        (20, (200, 800), Kernel),
+        (20, (512, 2048), PaddedKernel),
+    ],
+)
+def test_a_kernels_layout_follows_its_size(rows, shape, layout):
+    assert type(lay_out(tf.zeros(shape), rows)) is layout
 
 
 @pytest.mark.parametrize("state_gate", [False, True])

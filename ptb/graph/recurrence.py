@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ptb.graph.products import product, rows_of, unpacked, weight_gradients
+from ptb.graph.kernels import Kernel, lay_out
+from ptb.graph.products import rows_of, unpacked, weight_gradients
 from ptb.graph.scan import scan
 from ptb.model.ops import CellState, Dense
 
@@ -43,11 +44,16 @@ class Recurrence:
     ) -> None:
         self.advance, self.inputs, self.state, self.dtype = advance, inputs, state, dtype
         self.weights = {layer.name: _weights_of(layer) for layer in layers}
-        self.kernels = {name: tf.cast(kernel, dtype) for name, (kernel, *_) in self.weights.items()}
+        self.steps, rows, _ = next(iter(inputs.values())).shape
+        self.kernels: dict[str, Kernel] = {}
+        for name, (kernel, *_) in self.weights.items():
+            matrix = tf.cast(kernel, dtype)
+            # A layout may copy the matrix, which one step does not repay.
+            self.kernels[name] = Kernel(matrix) if self.steps == 1 else lay_out(matrix, rows)
 
     def run(self) -> tuple[tf.Tensor, CellState]:
         """Each step's h, `[steps, batch, hidden]`, and the last state."""
-        if next(iter(self.inputs.values())).shape[0] == 1:
+        if self.steps == 1:
             # With no loop, an exported step converts to other runtimes.
             now = {name: sequence[0] for name, sequence in self.inputs.items()}
             last = self.advance(self._dense, now, self.state)
@@ -109,14 +115,14 @@ class Recurrence:
         return Gradients(d_inputs, scanned.last, d_weights)
 
     def _dense(self, layer: Dense, x: tf.Tensor) -> tf.Tensor:
-        result = product(x, self.kernels[layer.name], self.dtype)
+        result = self.kernels[layer.name].forward(x)
         return result if layer.bias is None else result + self.weights[layer.name][1]
 
 
 class _Replay:
     """Dense layers that give their recorded results, and keep those results' gradients."""
 
-    def __init__(self, results: Tensors, kernels: Tensors) -> None:
+    def __init__(self, results: Tensors, kernels: dict[str, Kernel]) -> None:
         self._results, self._kernels = results, kernels
         self._d_results: Tensors = {}
 
@@ -126,7 +132,7 @@ class _Replay:
 
         def gradient(d_result: tf.Tensor) -> tf.Tensor:
             self._d_results[layer.name] = d_result
-            return product(d_result, kernel, kernel.dtype, transpose_b=True)
+            return kernel.backward(d_result)
 
         return tf.custom_gradient(lambda _: (result, gradient))(operand)
 
