@@ -103,7 +103,15 @@ def test_minutes_give_a_faster_machine_a_wider_model():
 
         return planned(10**7, plan.Machine(time.monotonic() + 600, "float32", pace)).hidden_size
 
-    assert (width(1), width(30)) == (384, 1056)
+    assert (width(1), width(30)) == (384, 864)
+
+
+def test_time_beyond_the_usual_buys_less_width_than_more_text_does():
+    text = plan.TextSize(250_000, 10**6, 250)
+    longer = plan.plan(plan.with_base({}), frozenset(), text, False, budget=600)
+    larger = planned(10**7)  # its usual time is the same 600 seconds
+    assert (longer.hidden_size, longer.tied_size) == (320, 192)
+    assert (larger.hidden_size, larger.tied_size) == (384, 288)
 
 
 def test_five_short_lines_are_enough_to_fine_tune_on(subwords, tmp_path):

@@ -101,8 +101,7 @@ def plan(
     if machine:
         config, passes = _for_a_machine(config, fixed, text, fine_tuning, machine)
     else:
-        usual = min(max(SECONDS_PER_BYTE * text.size, LEAST_SECONDS), MOST_SECONDS)
-        budget = budget or (max(usual, LIST_SECONDS) if _spells_a_list(config) else usual)
+        budget = budget or _usual_budget(config, text)
         config = _sized(config, fixed, text, fine_tuning, budget)
         passes = max(_passes(config, text, budget), 1)
     if "max_max_epoch" in given:
@@ -116,6 +115,11 @@ def plan(
         }
         config = _choose(config, fixed, length)
     return _choose(config, fixed, _regularisation(config, text, passes))
+
+
+def _usual_budget(config: Config, text: TextSize) -> float:
+    least = LIST_SECONDS if _spells_a_list(config) else LEAST_SECONDS
+    return min(max(SECONDS_PER_BYTE * text.size, least), MOST_SECONDS)
 
 
 def _for_a_machine(
@@ -183,7 +187,10 @@ def _allowed(settings: Settings, sgd: bool, untied: bool) -> Settings:
 def _sizes(config: Config, text: TextSize, budget: float) -> Settings:
     """More time buys width, as far as the text can fill it, and larger windows."""
     tokens = text.tokens
-    hidden = _multiple(min(192 * (budget / 60) ** 0.3, 4 * (tokens * text.distinct) ** 0.4), 32)
+    # Time beyond the usual brings no new text, so less of it goes to width, and more to passes.
+    surplus = max(budget / _usual_budget(config, text), 1)
+    wanted = 192 * (budget / 60) ** 0.3 / surplus**0.06
+    hidden = _multiple(min(wanted, 4 * (tokens * text.distinct) ** 0.4), 32)
     if budget > 240 and tokens > 30_000:
         rows, steps = 32, 32
     elif tokens > 30_000:
@@ -193,7 +200,7 @@ def _sizes(config: Config, text: TextSize, budget: float) -> Settings:
         steps = min(16, tokens // rows - 1)
     sizes: Settings = {
         "hidden_size": hidden,
-        "tied_size": hidden * 3 // 4,
+        "tied_size": _multiple(0.75 * hidden / surplus**0.1, 8),
         "gated_size": _multiple(hidden / 3, 16),
         "projection_rate": 0.5,
         "batch_size": rows,
