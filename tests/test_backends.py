@@ -134,6 +134,18 @@ def test_a_change_to_the_network_shows_in_the_models_scores(trained):
     assert model.score("the fox").perplexity == pytest.approx(34, rel=1e-5)
 
 
+def test_blas_has_one_thread_for_all_overlapped_work_and_gets_its_own_back():
+    """Or the last digits of a score, and of the next run's first weights, would vary by chance."""
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+    def threads(_=None):
+        return {library.get_num_threads() for library in blas.lib_controllers}
+
+    with blas.limit(limits=2):
+        assert set().union(*overlapped(threads, range(50))) <= {1}
+        assert threads() <= {2}
+
+
 def test_eight_threads_give_one_threads_scores_and_leave_blas_as_it_was(model):
     before, expected = threadpoolctl.threadpool_info(), model.score(LINES)
     with ThreadPoolExecutor(8) as pool:

@@ -36,7 +36,7 @@ class NumPyBackend:
 
     def losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         blocks = shares(len(targets), math.ceil(len(targets) / MOST_ROWS))
-        with one_blas_thread:
+        with one_blas_thread():
             return np.concatenate([self._losses(outputs[rows], targets[rows]) for rows in blocks])
 
     def weights(self) -> Weights:

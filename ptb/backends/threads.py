@@ -7,42 +7,30 @@ library is held to one thread for products of several rows, and the work is divi
 import collections
 import functools
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import threadpoolctl
 
 CORES = min(os.process_cpu_count() or 1, 8)
 
 
-class _OneBlasThread:
-    """A context that any thread may enter. The caller's setting returns when the last leaves."""
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """threadpoolctl lets only one thread set OpenBLAS, so each undoes its own setting.
 
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-        self._settings: list[int] = []
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._settings = [library.get_num_threads() for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                for library, threads in zip(_blas_libraries(), self._settings, strict=True):
-                    library.set_num_threads(threads)
-
-    def reset(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-
-one_blas_thread = _OneBlasThread()
+    For the same reason, whoever hands work to the helpers holds this until they have done it.
+    """
+    settings = [(library, library.get_num_threads()) for library in _blas_libraries()]
+    changed = [(library, threads) for library, threads in settings if threads != 1]
+    for library, _ in changed:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, threads in changed:
+            library.set_num_threads(threads)
 
 
 @functools.cache
@@ -57,7 +45,6 @@ def _helpers() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):  # a forked process has none of its parent's threads
     os.register_at_fork(after_in_child=_helpers.cache_clear)
-    os.register_at_fork(after_in_child=one_blas_thread.reset)
 
 
 class _Job[Item, Result]:
@@ -100,12 +87,13 @@ def overlapped[Item, Result](
             pass  # to work on a later job is better than to wait
         return jobs.popleft().result()
 
-    for item in items:
-        jobs.append(_Job(function, item))
-        while jobs and (jobs[0].done() or len(jobs) > 3 * CORES):
+    with one_blas_thread():
+        for item in items:
+            jobs.append(_Job(function, item))
+            while jobs and (jobs[0].done() or len(jobs) > 3 * CORES):
+                yield oldest_result()
+        while jobs:
             yield oldest_result()
-    while jobs:
-        yield oldest_result()
 
 
 def shares(count: int, parts: int) -> list[slice]:

@@ -46,7 +46,7 @@ class TiledMatrix:
             return self._multiply_one_row(x)
         x = self.operand(x)
         result = np.empty((len(x), len(self.tiles), self.tile), np.float32)
-        with one_blas_thread:
+        with one_blas_thread():
             in_parallel(
                 lambda share: self._fill(x, self.tiles[share], result[:, share]),
                 self.shares(len(x)),

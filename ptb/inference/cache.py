@@ -71,7 +71,7 @@ def _consult(keys: np.ndarray, words: np.ndarray, count: int, thetas: np.ndarray
     ages = places[-count:, None] - places
     fading = np.where((ages >= 1) & (ages <= POSITIONS), ages / FADE, np.inf)
     is_target = (words == words[-count:, None]).astype(np.float32)
-    with one_blas_thread:
+    with one_blas_thread():
         likeness = keys[-count:] @ keys.T
     votes = np.zeros((len(thetas), count))
     for number, theta in enumerate(thetas.tolist()):
