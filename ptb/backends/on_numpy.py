@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ptb.backends.numpy_ops import NumPyOps
-from ptb.backends.threads import in_parallel, one_blas_thread, shares
+from ptb.backends.threads import in_parallel, shares
 from ptb.backends.tiles import CACHED_FLOATS, TiledMatrix
 from ptb.config import Config
 from ptb.model.equations import Activations, logits_of, run_model
@@ -36,8 +36,7 @@ class NumPyBackend:
 
     def losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         blocks = shares(len(targets), math.ceil(len(targets) / MOST_ROWS))
-        with one_blas_thread():
-            return np.concatenate([self._losses(outputs[rows], targets[rows]) for rows in blocks])
+        return np.concatenate([self._losses(outputs[rows], targets[rows]) for rows in blocks])
 
     def weights(self) -> Weights:
         return self._weights

@@ -20,7 +20,7 @@ CORES = min(os.process_cpu_count() or 1, 8)
 def one_blas_thread() -> Iterator[None]:
     """threadpoolctl lets only one thread set OpenBLAS, so each undoes its own setting.
 
-    For the same reason, whoever hands work to the helpers holds this until they have done it.
+    For the same reason, `in_parallel` and `overlapped` hold this on their helpers' behalf.
     """
     settings = [(library, library.get_num_threads()) for library in _blas_libraries()]
     changed = [(library, threads) for library, threads in settings if threads != 1]
@@ -72,8 +72,9 @@ class _Job[Item, Result]:
 def in_parallel[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item]
 ) -> list[Result]:
-    jobs = [_Job(function, item) for item in items[1:]]
-    return [function(items[0]), *(job.result() for job in jobs)]
+    with one_blas_thread():
+        jobs = [_Job(function, item) for item in items[1:]]
+        return [function(items[0]), *(job.result() for job in jobs)]
 
 
 def overlapped[Item, Result](

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ptb.backends.threads import CORES, in_parallel, one_blas_thread, shares
+from ptb.backends.threads import CORES, in_parallel, shares
 
 TILE = 64  # columns
 SMALL_PRODUCT = 1_000_000  # multiplications, up to which OpenBLAS copies nothing
@@ -46,11 +46,9 @@ class TiledMatrix:
             return self._multiply_one_row(x)
         x = self.operand(x)
         result = np.empty((len(x), len(self.tiles), self.tile), np.float32)
-        with one_blas_thread():
-            in_parallel(
-                lambda share: self._fill(x, self.tiles[share], result[:, share]),
-                self.shares(len(x)),
-            )
+        in_parallel(
+            lambda share: self._fill(x, self.tiles[share], result[:, share]), self.shares(len(x))
+        )
         return result.reshape(len(x), -1)[:, : self.width]
 
     def operand(self, x: np.ndarray) -> np.ndarray:
